@@ -1,0 +1,41 @@
+"""How commands print their results."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from backstay.errors import printable
+
+
+def print_json(value: Any) -> None:
+    """Print one line, in which whatever could drive a terminal is escaped."""
+    from backstay.protocol.strict_json import dumps
+
+    line = dumps(value).decode()
+    if not line.isprintable():
+        line = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+    click.echo(line.encode())
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(h, overflow="fold") for h in headings), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text("-" if cell is None else printable(str(cell))) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000  # A pipe gets whole rows.
+    console.print(table)
+
+
+def timestamp(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,1 @@
+"""The policy model, its dialects and the decision function. Pure once loaded."""

@@ -1,0 +1,42 @@
+"""What goes into a decision, and what comes out."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Literal
+
+from msgspec import Struct
+
+from backstay.protocol.strict_json import Json
+
+Verdict = Literal["allow", "deny", "approval"]
+Scope = Literal["session", "grant", "user", "policy", "server", "global"]
+
+
+class Call(Struct, frozen=True):
+    tool: str
+    arguments: Json
+    user: str
+    # The tool's input schema, if the policy needs it and the server lists the tool.
+    schema: Json | None = None
+    # How many records the call would delete or overwrite. None: there is no way to count.
+    affected: int | None = None
+
+
+class Charge(Struct, frozen=True):
+    """What a call adds to one counter. A decision charges each counter at most once."""
+
+    counter: str
+    scope: Scope
+    window: int  # Seconds. Windows are fixed, and start at multiples of this since the epoch.
+    amount: Decimal
+    # Given the total with this call included, the rule and reason that refuse it, if any do.
+    objection: Callable[[Decimal], tuple[str, str] | None]
+
+
+class Decision(Struct, frozen=True):
+    verdict: Verdict
+    rule: str = ""
+    reason: str = ""
+    # Unless the call is denied: the arguments to forward, and the charges that must all fit.
+    arguments: Json = {}
+    charges: tuple[Charge, ...] = ()

@@ -1,0 +1,1 @@
+"""Strict JSON, MCP messages, and line and SSE framing. No I/O."""

@@ -1,0 +1,1 @@
+"""What Backstay keeps: grants, counters and the log."""

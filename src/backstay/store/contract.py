@@ -1,0 +1,112 @@
+"""What every store must do. A failure of any kind is a StoreError, and changes nothing."""
+
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from backstay.errors import BackstayError
+from backstay.policy.decision import Charge, Verdict
+from backstay.protocol.strict_json import Json
+
+# Charges by the key of the counter that each one goes to.
+Charges = Mapping[str, Charge]
+
+
+class StoreError(BackstayError):
+    """The store cannot be read or written."""
+
+
+class Grant(Struct, frozen=True):
+    id: str
+    server: str
+    user: str | None  # None for a delegate, which names a user in each request.
+    policy: str | None  # An absolute path. None: the server's own policy applies.
+    created: float
+    expires: float | None
+    revoked: float | None
+
+
+class Entry(Struct, frozen=True):
+    """One call, as the log keeps it."""
+
+    id: str
+    server: str
+    tool: str
+    user: str
+    grant: str | None
+    decision: Verdict
+    rule: str
+    argument_names: tuple[str, ...] = ()
+    arguments: Json | None = None  # Kept outside the hash chain, so that they can be erased.
+    affected: int | None = None
+    parent: str | None = None  # The call on whose behalf Backstay made this one.
+
+
+class LoggedCall(Struct, frozen=True):
+    position: int  # Rises in the order of commit.
+    time: float
+    entry: Entry
+    outcome: str | None  # The latest one recorded.
+
+
+class Receipt(Struct, frozen=True):
+    """A call is logged and paid for, so it may be forwarded."""
+
+    time: float  # Tells a refund which windows were charged.
+
+
+class Refusal(Struct, frozen=True):
+    rule: str
+    reason: str
+    retry_after: int | None = None  # Seconds. None if waiting would not help.
+
+
+class Verification(Struct, frozen=True):
+    rows: int
+    chains: int
+    faults: tuple[str, ...]
+
+
+class Store(Protocol):
+    async def commit(
+        self, entry: Entry, charges: Charges, ticket: str | None = None
+    ) -> Receipt | Refusal:
+        """In one durable step: check the grant, use up the ticket, spend, and log the entry.
+
+        If the grant has ended, the ticket is not there or a charge does not fit, nothing is
+        spent, and the entry is logged as denied by the rule of the Refusal.
+        """
+
+    def finish(self, call_id: str, outcome: str) -> None:
+        """Log how a call ended. The row rides the next commit, or is written shortly."""
+
+    async def refund(self, charges: Charges, receipt: Receipt) -> None:
+        """Take the charges off the windows to which they were added."""
+
+    async def add_ticket(self, ticket: str, lifetime: float) -> None:
+        """Keep a digest that one later commit can use up, within `lifetime` seconds."""
+
+    async def add_grant(
+        self, server: str, user: str | None, policy: str | None, lifetime: float | None
+    ) -> tuple[Grant, str]:
+        """Return the new grant and its token, of which only a hash is kept."""
+
+    async def grant_for(self, token: str) -> Grant | None:
+        """The grant of this token, unless it has expired or was revoked, by any process."""
+
+    async def standing_grants(self, ids: Collection[str]) -> set[str]:
+        """Those of `ids` that have neither expired nor been revoked."""
+
+    async def grants(self) -> list[Grant]: ...
+
+    async def revoke_grant(self, grant_id: str) -> bool:
+        """False if there is no such grant."""
+
+    def calls(self, after: int = 0) -> AsyncIterator[LoggedCall]:
+        """The calls past a position, oldest first, in flat memory."""
+
+    async def verify(self) -> Verification: ...
+
+    async def close(self) -> None:
+        """Write the outcomes that still wait, and let go of the store."""
