@@ -17,6 +17,12 @@ class StoreError(BackstayError):
     """The store cannot be read or written."""
 
 
+class UnusableStore(StoreError):
+    """The location holds something other than a store that this version can use."""
+
+    exit_status = 2
+
+
 class Grant(Struct, frozen=True):
     id: str
     server: str
@@ -62,6 +68,15 @@ class Refusal(Struct, frozen=True):
     retry_after: int | None = None  # Seconds. None if waiting would not help.
 
 
+GRANT_ENDED = Refusal(
+    "(grant ended)", "Your access has expired or was revoked. Ask the operator for a new token."
+)
+BAD_TICKET = Refusal(
+    "(bad request state)",
+    "This request state is unknown, has expired or was already used. Start the call again.",
+)
+
+
 class Verification(Struct, frozen=True):
     rows: int
     chains: int
@@ -75,7 +90,8 @@ class Store(Protocol):
         """In one durable step: check the grant, use up the ticket, spend, and log the entry.
 
         If the grant has ended, the ticket is not there or a charge does not fit, nothing is
-        spent, and the entry is logged as denied by the rule of the Refusal.
+        spent, and the entry is logged as denied by the rule of the Refusal. An entry whose
+        decision is not "allow" is only logged. Cancelling the wait does not stop the step.
         """
 
     def finish(self, call_id: str, outcome: str) -> None:

@@ -1,0 +1,153 @@
+"""The log: calls and their outcomes, in one hash chain per writer."""
+
+import json
+from contextlib import closing
+from decimal import Decimal
+from functools import cache
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from backstay.protocol.strict_json import dumps
+from backstay.store import chain
+from backstay.store.contract import Entry, LoggedCall, Verification
+
+# In the order in which they are hashed. An outcome's row has only the first six.
+_HASHED = (
+    "position, chain, sequence, time, call_id, outcome,"
+    " server, tool, user, grant_id, decision, rule, argument_names, affected, parent"
+)
+_WIDTH = _HASHED.count(",") + 2
+_ROWS_PER_INSERT = 48  # Keeps within the 999 parameters that every SQLite allows.
+_PAGE_ROWS = 1000
+_PAGE_CHARACTERS = 1_000_000
+
+# Not strict_json.loads: a limit that is lowered later must not make the log unreadable.
+_decode = json.JSONDecoder(parse_float=Decimal).decode
+
+
+class Head(NamedTuple):
+    """Where a writer's chain ends. The writer trusts its memory of this, not the file."""
+
+    chain: int
+    sequence: int
+    hash: bytes
+
+
+class Appender:
+    """The log rows of one transaction, which are inserted together."""
+
+    def __init__(self, db: Connection, now: float) -> None:
+        self._db = db
+        self._now = now
+        self._records: list[tuple[Any, ...]] = []
+        # Positions must not be used twice, so pruning has to spare the newest row.
+        self._last_position: int = db.execute("SELECT max(position) FROM log").fetchone()[0] or 0
+
+    def call(self, entry: Entry) -> None:
+        self._records.append(
+            (
+                entry.id,
+                None,
+                entry.server,
+                entry.tool,
+                entry.user,
+                entry.grant,
+                entry.decision,
+                entry.rule,
+                dumps(entry.argument_names).decode(),
+                entry.affected,
+                entry.parent,
+            )
+        )
+        if entry.arguments is not None:
+            self._db.execute(
+                "INSERT OR REPLACE INTO log_values (position, user, arguments) VALUES (?, ?, ?)",
+                (
+                    self._last_position + len(self._records),
+                    entry.user,
+                    dumps(entry.arguments).decode(),
+                ),
+            )
+
+    def outcome(self, call_id: str, outcome: str) -> None:
+        self._records.append(
+            (call_id, outcome, None, None, None, None, None, None, None, None, None)
+        )
+
+    def flush(self, head: Head | None) -> Head | None:
+        """Link the rows on to `head`, or to a new chain, and return the new head."""
+        if not self._records:
+            return head
+        number, sequence, digest = head or _start_chain(self._db)
+        position = self._last_position
+        for first in range(0, len(self._records), _ROWS_PER_INSERT):
+            records = self._records[first : first + _ROWS_PER_INSERT]
+            cells: list[Any] = []
+            for record in records:
+                position += 1
+                sequence += 1
+                row = (position, number, sequence, self._now, *record)
+                digest = chain.row_hash(digest, row)
+                cells += row
+                cells.append(digest)
+            self._db.execute(_insert(len(records)), cells)
+        self._db.execute(
+            "UPDATE chains SET head_sequence = ?, head_hash = ? WHERE id = ?",
+            (sequence, digest, number),
+        )
+        return Head(number, sequence, digest)
+
+
+def page(db: Connection, after: int) -> list[LoggedCall]:
+    """The next calls past a position: few enough to hold in memory, and none at the end."""
+    rows = db.execute(
+        """SELECT position, time, argument_names, arguments, affected, parent,
+            (SELECT outcome FROM log AS later
+                WHERE later.call_id = log.call_id AND later.outcome IS NOT NULL
+                ORDER BY later.position DESC LIMIT 1),
+            call_id, server, tool, log.user, grant_id, decision, rule
+        FROM log LEFT JOIN log_values USING (position)
+        WHERE position > ? AND outcome IS NULL ORDER BY position LIMIT ?""",
+        (after, _PAGE_ROWS),
+    )
+    calls = []
+    size = 0
+    with closing(rows):
+        for position, time, names, values, affected, parent, outcome, *fields in rows:
+            arguments = None if values is None else _decode(values)
+            fields += (tuple(_decode(names)), arguments, affected, parent)
+            calls.append(LoggedCall(position, float(time), Entry(*fields), outcome))
+            size += len(names) + len(values or "")
+            if size > _PAGE_CHARACTERS:
+                break
+    return calls
+
+
+def verify(db: Connection) -> Verification:
+    """Needs a connection of its own. Whatever a cell has been changed to, it is a finding."""
+    db.text_factory = lambda text: text.decode(errors="surrogateescape")
+    db.execute("BEGIN")  # One view of heads and rows, while others write.
+    spans = {
+        row[0]: chain.Span(chain.Link(*row[1:3]), chain.Link(*row[3:]))
+        for row in db.execute(
+            "SELECT id, CAST(checkpoint_sequence AS INTEGER), checkpoint_hash,"
+            " CAST(head_sequence AS INTEGER), head_hash FROM chains"
+        )
+    }
+    (started,) = db.execute(
+        "SELECT max(CAST(seq AS INTEGER)) FROM sqlite_sequence WHERE name = 'chains'"
+    ).fetchone()
+    rows = db.execute(f"SELECT {_HASHED}, hash FROM log ORDER BY position")
+    return chain.verify(spans, started or 0, ((row[:-1], row[-1]) for row in rows))
+
+
+def _start_chain(db: Connection) -> Head:
+    added = db.execute("INSERT INTO chains VALUES (NULL, ?, ?, ?, ?)", chain.ORIGIN * 2)
+    assert added.lastrowid is not None
+    return Head(added.lastrowid, *chain.ORIGIN)
+
+
+@cache
+def _insert(rows: int) -> str:
+    row = f"({', '.join('?' * _WIDTH)})"
+    return f"INSERT INTO log ({_HASHED}, hash) VALUES {', '.join([row] * rows)}"

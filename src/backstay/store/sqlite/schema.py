@@ -1,0 +1,106 @@
+"""The file's format. Its version is the number of migrations that it has had."""
+
+from pathlib import Path
+from sqlite3 import Connection
+
+from backstay.store.contract import UnusableStore
+
+APPLICATION_ID = int.from_bytes(b"Bsty")
+
+# Add to the end only: a migration that has been released never changes.
+MIGRATIONS: list[tuple[str, ...]] = [
+    (
+        """CREATE TABLE grants (
+            id TEXT PRIMARY KEY,
+            token_hash BLOB NOT NULL UNIQUE,
+            server TEXT NOT NULL,
+            user TEXT,
+            policy TEXT,
+            created REAL NOT NULL,
+            expires REAL,
+            revoked REAL
+        )""",
+        # Ordered by the window's end, so that stale counters lie together.
+        """CREATE TABLE counters (
+            ends INTEGER NOT NULL,
+            seconds INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            total TEXT NOT NULL,
+            PRIMARY KEY (ends, seconds, key)
+        ) WITHOUT ROWID""",
+        "CREATE TABLE tickets (digest TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
+        "CREATE INDEX tickets_by_expiry ON tickets (expires)",
+        # AUTOINCREMENT remembers how many chains there were, even if the last is deleted.
+        """CREATE TABLE chains (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            checkpoint_sequence INTEGER NOT NULL,
+            checkpoint_hash BLOB NOT NULL,
+            head_sequence INTEGER NOT NULL,
+            head_hash BLOB NOT NULL
+        )""",
+        # A row is either a call, or an outcome of the call that has the same call_id.
+        """CREATE TABLE log (
+            position INTEGER PRIMARY KEY,
+            chain INTEGER NOT NULL,
+            sequence INTEGER NOT NULL,
+            time REAL NOT NULL,
+            call_id TEXT NOT NULL,
+            outcome TEXT,
+            server TEXT,
+            tool TEXT,
+            user TEXT,
+            grant_id TEXT,
+            decision TEXT,
+            rule TEXT,
+            argument_names TEXT,
+            affected INTEGER,
+            parent TEXT,
+            hash BLOB NOT NULL
+        )""",
+        "CREATE INDEX log_outcomes ON log (call_id) WHERE outcome IS NOT NULL",
+        """CREATE TABLE log_values (
+            position INTEGER PRIMARY KEY,
+            user TEXT NOT NULL,
+            arguments TEXT NOT NULL
+        )""",
+        "CREATE INDEX log_values_by_user ON log_values (user)",
+    ),
+]
+
+
+def usable_version(db: Connection, path: Path) -> int:
+    """The file's format version, 0 if it is empty. Any file that we must not touch is refused."""
+    application, version, objects = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if not (application or version or objects):
+        return 0
+    if application != APPLICATION_ID or version < 1:
+        raise UnusableStore(
+            f"{path} is another program's SQLite file, not a Backstay store. Choose another file."
+        )
+    if version > len(MIGRATIONS):
+        raise UnusableStore(
+            f"The store {path} has format {version}, which is newer than this Backstay's "
+            f"({len(MIGRATIONS)}). Upgrade Backstay."
+        )
+    return int(version)
+
+
+def require_current(db: Connection, path: Path) -> None:
+    """A newer Backstay may migrate the file while this one runs."""
+    if db.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):
+        usable_version(db, path)
+        raise UnusableStore(f"The store {path} was replaced while in use. Restart Backstay.")
+
+
+def migrate(db: Connection, path: Path) -> None:
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        # Read under the lock: another process may have got here first.
+        for migration in MIGRATIONS[usable_version(db, path) :]:
+            for statement in migration:
+                db.execute(statement)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")

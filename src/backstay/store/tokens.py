@@ -1,0 +1,13 @@
+"""Bearer tokens. They are random and long, so a plain hash is enough to protect them."""
+
+import secrets
+from hashlib import sha256
+
+
+def new_token() -> str:
+    return "bst_" + secrets.token_urlsafe(32)
+
+
+def token_hash(token: str) -> bytes:
+    # A header can hold any bytes, which reach us as lone surrogates.
+    return sha256(token.encode(errors="surrogatepass")).digest()
