@@ -1,0 +1,17 @@
+"""Lengths of time, as people write them."""
+
+import re
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONGEST_DAYS = 36_500
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in "45s", "15m", "12h" or "30d"."""
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]{1,6})?) ?([smhd])", text.strip())
+    if not match:
+        raise ValueError(f"{text[:40]!r} is not a duration. Write one like 45s, 15m, 12h or 30d.")
+    seconds = float(match[1]) * _SECONDS[match[2]]
+    if not 0 < seconds <= _LONGEST_DAYS * _SECONDS["d"]:
+        raise ValueError(f"{text!r} must be above zero and at most {_LONGEST_DAYS}d.")
+    return seconds

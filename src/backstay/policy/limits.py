@@ -1,0 +1,119 @@
+"""Limits and spend caps: what a call adds to which counter, and what total is too much."""
+
+from collections.abc import Iterable
+from decimal import Context, Decimal
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstay.documents import Node
+from backstay.policy.decision import Charge, Scope
+from backstay.policy.operators import Test
+from backstay.policy.rules import Refused
+from backstay.policy.values import ArgumentPath, Unclear, as_double, exact
+from backstay.protocol.strict_json import Json
+
+WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
+# 18 digits before the point and 9 after it, so that sums are exact in Decimal's usual 28.
+_TOO_LARGE = 10**18
+_SMALLEST = Decimal("1e-9")
+_CONTEXT = Context(prec=28)
+_LONGEST_WINDOW = 366 * WINDOWS["day"]
+
+
+class Counter(Struct, frozen=True):
+    name: str
+    scope: Scope
+    window: int
+
+
+class Limit:
+    """Adds `amount`, a number or an argument, to a counter whose new total must pass `fits`."""
+
+    def __init__(
+        self, rule: str, reason: str, counter: Counter, amount: int | ArgumentPath, fits: Test
+    ) -> None:
+        self.counter = counter
+        self._rule = rule
+        self._source = amount if isinstance(amount, ArgumentPath) else None
+        self._charge = Charge(
+            counter.name,
+            counter.scope,
+            counter.window,
+            Decimal(amount if isinstance(amount, int) else 0),
+            lambda total: None if fits(total) else (rule, reason),
+        )
+
+    def charge(self, arguments: Json) -> Charge:
+        if self._source is None:
+            return self._charge
+        try:
+            return replace(self._charge, amount=_amount(self._source.read(arguments)))
+        except Unclear as unclear:
+            raise Refused(self._rule, f"{self._source.text} {unclear}.") from None
+
+
+def charges(limits: Iterable[Limit], arguments: Json) -> tuple[Charge, ...]:
+    """Limits that share a counter all judge it, but the call is counted once."""
+    by_counter: dict[Counter, list[Charge]] = {}
+    for limit in limits:
+        by_counter.setdefault(limit.counter, []).append(limit.charge(arguments))
+    return tuple([same[0] if len(same) == 1 else _merged(same) for same in by_counter.values()])
+
+
+def _merged(same: list[Charge]) -> Charge:
+    def objection(total: Decimal) -> tuple[str, str] | None:
+        return next(filter(None, (charge.objection(total) for charge in same)), None)
+
+    return replace(same[0], amount=max(charge.amount for charge in same), objection=objection)
+
+
+def _amount(value: Any) -> Decimal:
+    number = exact(value)
+    if not 0 <= number < _TOO_LARGE:
+        raise Unclear("must be at least 0, and below 10^18")
+    if isinstance(number, int):
+        return Decimal(number)
+    rounded = number.quantize(_SMALLEST, context=_CONTEXT)
+    if rounded != number or as_double(number) != number:
+        raise Unclear("must have at most 9 decimal places and 15 significant digits")
+    return rounded.copy_abs()
+
+
+def at_most(
+    rule: str, reason: str, counter: Counter, amount: int | ArgumentPath, cap: int
+) -> Limit:
+    names = {seconds: name for name, seconds in WINDOWS.items()}
+    period = names.get(counter.window, f"{counter.window} seconds")
+    what = f" for {amount.text}" if isinstance(amount, ArgumentPath) else ""
+    reason = reason or f"This call would go over the limit of {cap} per {period}{what}."
+    return Limit(rule, reason, counter, amount, lambda total: total <= cap)
+
+
+def read_rate_limit(node: Node, tool: str, rule: str, reason: str) -> Limit:
+    """The short form, {max, window}. `tool` is the tool's pointer."""
+    fields = node.fields(required=("max", "window"))
+    counter = Counter(f"{tool}/rate_limit", "session", read_window(fields["window"]))
+    return at_most(rule, reason, counter, 1, read_count(fields["max"]))
+
+
+def read_window(node: Node) -> int:
+    if isinstance(node.value, str) and node.value.lower() in WINDOWS:
+        return WINDOWS[node.value.lower()]
+    if type(node.value) is not int or not 0 < node.value <= _LONGEST_WINDOW:
+        raise node.error('"window" must be minute, hour, day, or a number of seconds up to a year.')
+    return node.value
+
+
+def read_count(node: Node) -> int:
+    if not 0 < node.integer() < _TOO_LARGE:
+        raise node.error(f'"{node.key}" must be at least 1, and below 10^18.')
+    return node.integer()
+
+
+def read_amount(fields: dict[str, Node]) -> int | ArgumentPath:
+    increment, source = fields.get("increment"), fields.get("increment_from")
+    # As in Intercept, 0 stands for the default.
+    amount = read_count(increment) if increment and increment.integer() else 1
+    return ArgumentPath(source, source.text()) if source else amount

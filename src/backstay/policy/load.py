@@ -1,0 +1,165 @@
+"""From a file to a Policy. The keys tell the dialect, since all of them say version 1."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from backstay.documents import Node, parse_document, read_bytes
+from backstay.documents.node import quoted
+from backstay.policy import hosted
+from backstay.policy.intercept import RuleLists
+from backstay.policy.model import SERVER_REQUESTS, Policy, ToolRules
+from backstay.policy.patterns import Globs
+from backstay.policy.report import Report
+
+
+def load_policy(path: Path) -> Policy:
+    return parse_policy(read_bytes(path), str(path))
+
+
+def parse_policy(data: bytes, name: str) -> Policy:
+    root, report = parse_document(data, name), Report()
+    if _is_fragment(root):
+        report.warn(root, 'this is only a map of tools, so it is read as "default: deny".')
+        fields = {"tools": root, "default": Node(name, root.line, "deny")}
+        is_fragment = True
+    else:
+        fields, is_fragment = root.fields(*TOP_KEYS), False
+    entries = fields["tools"].entries() if "tools" in fields else {}
+    is_hosted = _is_hosted(fields, entries)
+    allows_unlisted = False
+    with report.collecting():
+        if is_hosted and not is_fragment:
+            _require_heading(root, fields)
+        allows_unlisted = _allows_unlisted(root, fields, report)
+    options: dict[str, Any] = {"resources": allows_unlisted, "prompts": allows_unlisted}
+    for key, node in fields.items():
+        with report.collecting():
+            if key in _OPTIONS:
+                options[key] = _OPTIONS[key](node)
+            elif key in _NOTES:
+                _NOTES[key](node)
+    tools = _read_tools(entries, is_hosted, report)
+    all_tools = tools.pop("*", ToolRules())
+    if "all_tools" in fields:
+        with report.collecting():
+            limits = fields["all_tools"].fields("limits")
+            all_tools = hosted.Entry(hosted.ALL_TOOLS, limits, report).rules
+    report.raise_errors()
+    _warn_of_globs(fields, entries, report)
+    return Policy(
+        allows_unlisted=allows_unlisted,
+        tools=tools,
+        all_tools=all_tools,
+        restricts_resources="resources" in fields and options["resources"] is not True,
+        warnings=tuple(report.warnings),
+        **options,
+    )
+
+
+def _is_fragment(root: Node) -> bool:
+    entries = root.entries()
+    return bool(entries) and all(
+        key.lower() not in TOP_KEYS and isinstance(node.value, dict)
+        for key, node in entries.items()
+    )
+
+
+def _is_hosted(fields: dict[str, Node], entries: dict[str, Node]) -> bool:
+    maps = [entry.entries() for entry in entries.values() if isinstance(entry.value, dict)]
+    used = {key: node for keys in (*maps, fields) for key, node in keys.items()}
+    if "rules" not in used:
+        return any(key in used for key in (*hosted.KEYS, "all_tools", *_OPTIONS.keys() - {"hide"}))
+    for key in ("require", "deny_if", "limits", "all_tools"):
+        if key in used:
+            raise used[key].error(
+                f'"{key}" is from the hosted format, and "rules" on line {used["rules"].line} '
+                "is from Intercept's. Keep a file to one of them."
+            )
+    return False
+
+
+def _require_heading(root: Node, fields: dict[str, Node]) -> None:
+    lines = {"version": 'version: "1"', "default": "default: deny (or allow)"}
+    if missing := [line for key, line in lines.items() if key not in fields]:
+        raise root.error(f"the policy must state {' and '.join(missing)}.")
+
+
+def _allows_unlisted(root: Node, fields: dict[str, Node], report: Report) -> bool:
+    if "default" in fields:
+        return fields["default"].choice("allow", "deny") == "allow"
+    if "version" not in fields:
+        report.warn(root, 'with no "version" or "default", tools that are not listed are refused.')
+    return "version" in fields
+
+
+def _read_tools(entries: dict[str, Node], is_hosted: bool, report: Report) -> dict[str, ToolRules]:
+    tools = {}
+    rule_lists = RuleLists(report)
+    for tool, node in entries.items():
+        with report.collecting():
+            if not tool.strip():
+                raise node.error("a tool's name cannot be blank.")
+            if tool == "*" and is_hosted:
+                raise node.error('"*" is not a tool. Use "default" or "all_tools".')
+            fields = node.fields("rules") if tool == "*" else node.fields(*TOOL_KEYS)
+            tools[tool] = hosted.Entry(hosted.pointer(tool), fields, report).rules
+            if "rules" in fields:
+                rule_lists.read(tool, fields["rules"], tools[tool])
+    rule_lists.link()
+    return tools
+
+
+def _warn_of_globs(fields: dict[str, Node], entries: dict[str, Node], report: Report) -> None:
+    hidden = [(item.text(), item) for item in fields["hide"].items()] if "hide" in fields else []
+    for name, node in (*hidden, *entries.items()):
+        if name != "*" and ("*" in name or name != name.strip()):
+            report.warn(node, f"names are matched exactly, so {quoted(name)} may match no tool.")
+
+
+def _version(node: Node) -> None:
+    if str(node.value) != "1":
+        raise node.error('the only version is "1".')
+
+
+def _names(node: Node) -> frozenset[str]:
+    names = set()
+    for item in node.items():
+        if not item.text().strip() or item.text() in names:
+            raise item.error(f"{quoted(item.text())} is blank or repeated.")
+        names.add(item.text())
+    return frozenset(names)
+
+
+def _allows(node: Node) -> bool:
+    if not (isinstance(node.value, str) and node.value.lower() in ("allow", "deny")):
+        raise node.error(f'"{node.key}" must be allow, deny or a list.')
+    return node.value.lower() == "allow"
+
+
+def _access(node: Node) -> bool | Globs:
+    return Globs(_names(node)) if isinstance(node.value, list) else _allows(node)
+
+
+def _server_requests(node: Node) -> frozenset[str]:
+    if isinstance(node.value, list):
+        return frozenset(item.choice(*SERVER_REQUESTS) for item in node.items())
+    return frozenset(SERVER_REQUESTS if _allows(node) else ())
+
+
+# Top-level keys that each set the Policy field of the same name.
+_OPTIONS: dict[str, Callable[[Node], object]] = {
+    "hide": _names,
+    "resources": _access,
+    "prompts": _access,
+    "server_requests": _server_requests,
+    "log_values": Node.boolean,
+}
+# Top-level keys that are only checked.
+_NOTES: dict[str, Callable[[Node], object]] = {
+    "version": _version,
+    "description": Node.text,
+    "$schema": Node.text,
+}
+TOP_KEYS = (*_NOTES, "default", "tools", "all_tools", *_OPTIONS)
+TOOL_KEYS = (*hosted.KEYS, "reason", "rules")

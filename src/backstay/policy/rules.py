@@ -1,0 +1,95 @@
+"""The rules that judge a call by its content. Each gives the reason it objects, or None."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from backstay.documents import Node
+from backstay.policy.conditions import Condition
+from backstay.policy.decision import Call
+from backstay.policy.values import CALLER, ArgumentPath, Unclear, equal, for_caller
+from backstay.protocol.strict_json import Json
+
+DENIED = "The policy does not allow this tool."
+HELD = "A person must approve this call."
+
+
+class Refused(Exception):
+    """Ends a decision early. Its arguments are the rule and the reason."""
+
+
+class Rule(Struct, frozen=True):
+    name: str
+    objection: Callable[[Call], str | None]
+
+
+def always(name: str, reason: str) -> Rule:
+    return Rule(name, lambda call: reason)
+
+
+def schema_rule(name: str, check: Callable[[Json, Json | None], str | None]) -> Rule:
+    return Rule(name, lambda call: check(call.arguments, call.schema))
+
+
+def requirement(name: str, conditions: list[Condition], reason: str) -> Rule:
+    """Objects unless every condition holds."""
+
+    def objection(call: Call) -> str | None:
+        for condition in conditions:
+            try:
+                if not condition.holds(call):
+                    return reason or f"The policy requires that {condition.summary}."
+            except Unclear as unclear:
+                raise _refusal(name, reason, condition.path, unclear) from None
+        return None
+
+    return Rule(name, objection)
+
+
+def trigger(name: str, conditions: list[Condition], reason: str, fallback: str) -> Rule:
+    """Objects if every condition is met. All are read, so that any wrong type refuses."""
+
+    def objection(call: Call) -> str | None:
+        met = True
+        for condition in conditions:
+            try:
+                met &= condition.fires(call)
+            except Unclear as unclear:
+                raise _refusal(name, reason, condition.path, unclear) from None
+        return (reason or fallback) if met else None
+
+    return Rule(name, objection)
+
+
+def _refusal(name: str, reason: str, path: str, unclear: Unclear) -> Refused:
+    return Refused(name, f"{reason} ({path} {unclear}.)" if reason else f"{path} {unclear}.")
+
+
+class Binding:
+    """Sets one argument to the caller or to a constant."""
+
+    def __init__(self, name: str, path: str, node: Node) -> None:
+        self.name = name
+        self.path = ArgumentPath(node, path)
+        self._value = node.value
+        if node.value is None:
+            raise node.expected(f'"{CALLER}" or a constant')
+        if "${" in repr(node.value).replace(CALLER, "") or node.value == "caller.user":
+            raise node.error(f'the only variable that "bind" knows is written "{CALLER}".')
+
+    def apply(self, arguments: Json, user: str) -> Json:
+        value = for_caller(self._value, user)
+        try:
+            given = self.path.read(arguments)
+            # Refused, not rewritten: "delete theirs" must never become "delete mine".
+            if given is not None and not equal(given, value):
+                raise Unclear("is set by the policy, and cannot have another value. Leave it out")
+        except Unclear as unclear:
+            raise _refusal(self.name, "", self.path.text, unclear) from None
+        return _with(arguments, self.path.keys, value)
+
+
+def _with(parent: Json, keys: tuple[str, ...], value: Any) -> Json:
+    key, rest = keys[0], keys[1:]
+    return {**parent, key: _with(parent.get(key) or {}, rest, value) if rest else value}
