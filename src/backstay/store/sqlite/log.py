@@ -11,13 +11,12 @@ from backstay.protocol.strict_json import dumps
 from backstay.store import chain
 from backstay.store.contract import Entry, LoggedCall, Verification
 
-# In the order in which they are hashed. An outcome's row has only the first six.
-_HASHED = (
-    "position, chain, sequence, time, call_id, outcome,"
-    " server, tool, user, grant_id, decision, rule, argument_names, affected, parent"
-)
-_WIDTH = _HASHED.count(",") + 2
-_ROWS_PER_INSERT = 48  # Keeps within the 999 parameters that every SQLite allows.
+# The columns that each kind of row fills, in the order in which they are hashed.
+_COMMON = "position, chain, sequence, time, call_id"
+_DETAILS = "server, tool, user, grant_id, decision, rule, argument_names, affected, parent"
+_CALL = f"{_COMMON}, {_DETAILS}"
+_OUTCOME = f"{_COMMON}, outcome"
+_ROWS_PER_INSERT = 32  # One prepared statement is kept for each number up to this.
 _PAGE_ROWS = 1000
 _PAGE_CHARACTERS = 1_000_000
 
@@ -39,15 +38,15 @@ class Appender:
     def __init__(self, db: Connection, now: float) -> None:
         self._db = db
         self._now = now
-        self._records: list[tuple[Any, ...]] = []
+        self._calls: list[chain.Row] = []
+        self._outcomes: list[chain.Row] = []
         # Positions must not be used twice, so pruning has to spare the newest row.
         self._last_position: int = db.execute("SELECT max(position) FROM log").fetchone()[0] or 0
 
     def call(self, entry: Entry) -> None:
-        self._records.append(
+        self._calls.append(
             (
                 entry.id,
-                None,
                 entry.server,
                 entry.tool,
                 entry.user,
@@ -63,34 +62,33 @@ class Appender:
             self._db.execute(
                 "INSERT OR REPLACE INTO log_values (position, user, arguments) VALUES (?, ?, ?)",
                 (
-                    self._last_position + len(self._records),
+                    self._last_position + len(self._calls),
                     entry.user,
                     dumps(entry.arguments).decode(),
                 ),
             )
 
     def outcome(self, call_id: str, outcome: str) -> None:
-        self._records.append(
-            (call_id, outcome, None, None, None, None, None, None, None, None, None)
-        )
+        self._outcomes.append((call_id, outcome))
 
     def flush(self, head: Head | None) -> Head | None:
         """Link the rows on to `head`, or to a new chain, and return the new head."""
-        if not self._records:
+        if not (self._calls or self._outcomes):
             return head
         number, sequence, digest = head or _start_chain(self._db)
         position = self._last_position
-        for first in range(0, len(self._records), _ROWS_PER_INSERT):
-            records = self._records[first : first + _ROWS_PER_INSERT]
-            cells: list[Any] = []
-            for record in records:
-                position += 1
-                sequence += 1
-                row = (position, number, sequence, self._now, *record)
-                digest = chain.row_hash(digest, row)
-                cells += row
-                cells.append(digest)
-            self._db.execute(_insert(len(records)), cells)
+        for columns, records in (_CALL, self._calls), (_OUTCOME, self._outcomes):
+            for first in range(0, len(records), _ROWS_PER_INSERT):
+                chunk = records[first : first + _ROWS_PER_INSERT]
+                cells: list[Any] = []
+                for record in chunk:
+                    position += 1
+                    sequence += 1
+                    row = (position, number, sequence, self._now, *record)
+                    digest = chain.row_hash(digest, row)
+                    cells += row
+                    cells.append(bytearray(digest))  # sqlite3 binds this faster than bytes.
+                self._db.execute(_insert(columns, len(chunk)), cells)
         self._db.execute(
             "UPDATE chains SET head_sequence = ?, head_hash = ? WHERE id = ?",
             (sequence, digest, number),
@@ -137,8 +135,16 @@ def verify(db: Connection) -> Verification:
     (started,) = db.execute(
         "SELECT max(CAST(seq AS INTEGER)) FROM sqlite_sequence WHERE name = 'chains'"
     ).fetchone()
-    rows = db.execute(f"SELECT {_HASHED}, hash FROM log ORDER BY position")
-    return chain.verify(spans, started or 0, ((row[:-1], row[-1]) for row in rows))
+    rows = db.execute(f"SELECT {_OUTCOME}, {_DETAILS}, hash FROM log ORDER BY position")
+    return chain.verify(spans, started or 0, ((_as_hashed(row[:-1]), row[-1]) for row in rows))
+
+
+def _as_hashed(row: chain.Row) -> chain.Row:
+    """Leave out the other kind's columns, unless someone has filled them."""
+    common, outcome, details = row[:5], row[5], row[6:]
+    if outcome is None:
+        return common + details
+    return (*common, outcome) if details.count(None) == len(details) else row
 
 
 def _start_chain(db: Connection) -> Head:
@@ -148,6 +154,6 @@ def _start_chain(db: Connection) -> Head:
 
 
 @cache
-def _insert(rows: int) -> str:
-    row = f"({', '.join('?' * _WIDTH)})"
-    return f"INSERT INTO log ({_HASHED}, hash) VALUES {', '.join([row] * rows)}"
+def _insert(columns: str, rows: int) -> str:
+    row = f"({'?, ' * len(columns.split(','))}?)"
+    return f"INSERT INTO log ({columns}, hash) VALUES {', '.join([row] * rows)}"

@@ -1,0 +1,170 @@
+"""`backstay grants`: hand out, list and revoke the tokens that callers sign in with."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from backstay.cli.options import config_option, json_option, store_option
+from backstay.cli.output import print_json, print_table, timestamp
+from backstay.errors import BackstayError, BadInput, printable
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import Grant, Store
+from backstay.store.opening import open_store
+
+LONGEST_LIFETIME = 36_500 * 86_400
+
+T = TypeVar("T")
+
+
+@click.group()
+def grants() -> None:
+    """Manage the tokens that callers sign in with."""
+
+
+@grants.command()
+@click.argument("server")
+@click.option("--user", metavar="ID", help="The user on whose behalf the token calls.")
+@click.option(
+    "--delegate", is_flag=True, help="Each request names its user in a Backstay-User header."
+)
+@click.option(
+    "--policy",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A policy to apply in place of the server's.",
+)
+@click.option("--expires", metavar="DURATION", help="Such as 12h or 30d. By default, never.")
+@store_option
+@config_option
+@json_option
+def add(
+    server: str,
+    user: str | None,
+    delegate: bool,
+    policy: Path | None,
+    expires: str | None,
+    store: str | None,
+    config: Path,
+    as_json: bool,
+) -> None:
+    """Create a grant for one server, and print its token."""
+    from backstay.guard.caller import check_user
+
+    if (user is not None) == delegate:
+        raise click.UsageError("Give either --user ID or --delegate.")
+    if user is not None:
+        check_user(user)
+    _check_server(server, config)
+    lifetime = None if expires is None else _lifetime(expires)
+    policy_path = None if policy is None else _checked_policy(policy)
+
+    grant, token = _with_store(store, lambda s: s.add_grant(server, user, policy_path, lifetime))
+    if as_json:
+        print_json(_describe(grant) | {"token": token})
+    else:
+        click.echo(token)
+    click.echo(
+        f"Added grant {grant.id}. Its token is shown only this once. "
+        'Send it as "Authorization: Bearer TOKEN".',
+        err=True,
+    )
+
+
+@grants.command("list")
+@store_option
+@config_option
+@json_option
+def list_grants(store: str | None, config: Path, as_json: bool) -> None:
+    """List every grant, oldest first."""
+    described = [_describe(grant) for grant in _with_store(store, lambda s: s.grants())]
+    if as_json:
+        print_json(described)
+    elif described:
+        columns = ("id", "server", "user", "state", "expires", "policy")
+        rows = (row | {"user": row["user"] or "(delegate)"} for row in described)
+        print_table([c.upper() for c in columns], ([row[c] for c in columns] for row in rows))
+    else:
+        click.echo("There are no grants. Add one: backstay grants add SERVER --user ID", err=True)
+
+
+@grants.command()
+@click.argument("grant_id", metavar="ID")
+@store_option
+@config_option
+@json_option
+def revoke(grant_id: str, store: str | None, config: Path, as_json: bool) -> None:
+    """End a grant at once, in every process that uses the store."""
+    if not _with_store(store, lambda s: s.revoke_grant(grant_id)):
+        # The argument is not repeated, in case it is a token.
+        raise BackstayError("No grant has that id. To see the ids: backstay grants list")
+    if as_json:
+        print_json({"id": grant_id, "state": "revoked"})
+    else:
+        click.echo(f"Revoked grant {printable(grant_id)}.")
+
+
+def _with_store(location: str | None, action: Callable[[Store], Awaitable[T]]) -> T:
+    async def act() -> T:
+        async with open_store(location) as store:
+            return await action(store)
+
+    return asyncio.run(act())
+
+
+def _check_server(server: str, config: Path) -> None:
+    if not server or not server.isprintable():
+        raise BadInput(f"{server!r} is not a server's name.")
+    if not config.exists():
+        return
+    from backstay.gateway.config import server_names
+
+    names = server_names(config)
+    if server not in names:
+        near = get_close_matches(server.lower(), names, n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"It has: {', '.join(names) or 'none'}."
+        raise BadInput(f"{config} has no server named {server!r}. {hint}")
+
+
+def _lifetime(text: str) -> float:
+    from backstay.policy.durations import parse_duration
+
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise BadInput(f"--expires: {error}") from None
+    if not 0 < seconds <= LONGEST_LIFETIME:
+        raise BadInput("--expires must be above zero, and at most 100 years.")
+    return seconds
+
+
+def _checked_policy(path: Path) -> str:
+    from backstay.policy.load import load_policy
+
+    load_policy(path)
+    # Links are kept, because pointing one elsewhere is a common way to deploy a new policy.
+    return str(path.absolute())
+
+
+def _describe(grant: Grant) -> Json:
+    if grant.revoked is not None:
+        state = "revoked"
+    elif grant.expires is not None and grant.expires <= time.time():
+        state = "expired"
+    else:
+        state = "active"
+    return {
+        "id": grant.id,
+        "server": grant.server,
+        "user": grant.user,
+        "delegate": grant.user is None,
+        "policy": grant.policy,
+        "state": state,
+        "created": timestamp(grant.created),
+        "expires": timestamp(grant.expires),
+        "revoked": timestamp(grant.revoked),
+    }

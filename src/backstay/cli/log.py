@@ -1,0 +1,110 @@
+"""`backstay log`: print the log, or check its hash chains."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import click
+from click.core import ParameterSource
+
+from backstay.cli.options import json_option, store_option
+from backstay.cli.output import print_json, timestamp
+from backstay.errors import printable
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import LoggedCall, Store, Verification
+from backstay.store.opening import open_store
+
+POLL_SECONDS = 0.2
+OUTCOME_WAIT_SECONDS = 3.0
+
+
+@click.group(invoke_without_command=True)
+@click.option("--follow", "-f", is_flag=True, help="Keep printing calls as they come.")
+@store_option
+@json_option
+@click.pass_context
+def log(context: click.Context, follow: bool, store: str | None, as_json: bool) -> None:
+    """Print the logged calls as JSON lines, oldest first."""
+    if context.invoked_subcommand is None:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(_print_log(store, follow))
+    elif ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
+        # Ignoring --store here would verify another store than the one that was named.
+        raise click.UsageError(
+            f"Options follow the command: backstay log {context.invoked_subcommand} --store FILE"
+        )
+
+
+@log.command()
+@store_option
+@json_option
+@click.pass_context
+def verify(context: click.Context, store: str | None, as_json: bool) -> None:
+    """Look for log rows that were edited, removed, inserted or moved."""
+    result = asyncio.run(_verify(store))
+    if as_json:
+        print_json(
+            {
+                "ok": not result.faults,
+                "rows": result.rows,
+                "chains": result.chains,
+                "faults": result.faults,
+            }
+        )
+    else:
+        for fault in result.faults:
+            click.echo(printable(fault))
+        verdict = "The log was altered" if result.faults else "The log is intact"
+        click.echo(f"{verdict} (rows: {result.rows}, chains: {result.chains}).")
+    context.exit(1 if result.faults else 0)
+
+
+async def _verify(location: str | None) -> Verification:
+    # A mistyped or deleted store must not pass as an intact, empty one.
+    async with open_store(location, create=False) as store:
+        return await store.verify()
+
+
+async def _print_log(location: str | None, follow: bool) -> None:
+    async with open_store(location) as store:
+        position = await _print_calls(store, 0, follow)
+        while follow:
+            await asyncio.sleep(POLL_SECONDS)
+            position = await _print_calls(store, position, follow)
+
+
+async def _print_calls(store: Store, position: int, follow: bool) -> int:
+    """Return the position of the last call printed."""
+    async for call in store.calls(position):
+        if follow and _may_end_soon(call):
+            break
+        print_json(_describe(call))
+        position = call.position
+    return position
+
+
+def _may_end_soon(call: LoggedCall) -> bool:
+    running = call.entry.decision == "allow" and call.outcome is None
+    return running and abs(time.time() - call.time) < OUTCOME_WAIT_SECONDS
+
+
+def _describe(call: LoggedCall) -> Json:
+    entry = call.entry
+    line: Json = {
+        "id": entry.id,
+        "time": timestamp(call.time),
+        "server": entry.server,
+        "tool": entry.tool,
+        "user": entry.user,
+        "decision": entry.decision,
+        "rule": entry.rule,
+        "affected": entry.affected,
+        "outcome": (call.outcome or "unknown") if entry.decision == "allow" else "refused",
+        "grant": entry.grant,
+        "argument_names": entry.argument_names,
+    }
+    if entry.arguments is not None:
+        line["arguments"] = entry.arguments
+    if entry.parent is not None:
+        line["parent"] = entry.parent
+    return line
