@@ -1,0 +1,55 @@
+"""The event loop, and work that runs on it in the background."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from backstay.errors import printable
+
+log = logging.getLogger("backstay")
+
+# The loop holds its tasks only weakly.
+_running: set[asyncio.Task[Any]] = set()
+
+
+def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    task = asyncio.create_task(work)
+    _running.add(task)
+    task.add_done_callback(_running.discard)
+    return task
+
+
+def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
+    """Run `main` with an event that Ctrl-C and SIGTERM set, logging to standard error."""
+
+    async def with_signals() -> None:
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if sys.platform == "win32":
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            else:
+                loop.add_signal_handler(number, stop.set)
+        await main(stop)
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainLines())
+    logging.basicConfig(handlers=[handler])
+    log.setLevel(logging.INFO)
+    if sys.platform == "win32":
+        asyncio.run(with_signals())
+    else:
+        import uvloop
+
+        uvloop.run(with_signals())
+
+
+class _PlainLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text = record.getMessage()
+        if record.exc_info and record.exc_info[0]:
+            # Only the kind: an exception's text may quote a request, and its token with it.
+            text += f" ({record.exc_info[0].__name__})"
+        return "\n".join(map(printable, text.split("\n")))

@@ -1,0 +1,113 @@
+"""A server that runs as a child process, and speaks on its standard input and output."""
+
+import asyncio
+import logging
+import sys
+from asyncio.subprocess import PIPE, Process
+from contextlib import suppress
+
+from backstay.errors import printable
+from backstay.gateway.config import Target
+from backstay.gateway.tasks import spawn
+from backstay.gateway.upstream import launch
+from backstay.gateway.upstream.connection import Connection, Listener, Pending
+from backstay.guard.backend import NotSent
+from backstay.protocol.framing import LineBuffer, Oversize
+from backstay.protocol.strict_json import Json, dumps
+from backstay.settings import settings
+
+CHUNK = 256 * 1024
+EXIT_SECONDS = 0.8  # After its input ends. Clients give Backstay itself two seconds.
+SHORTEST_SECRET = 8
+
+log = logging.getLogger("backstay")
+
+
+class ChildConnection(Connection):
+    def __init__(
+        self, server: str, listener: Listener, pooled: bool, target: Target, inherit: bool
+    ) -> None:
+        super().__init__(server, listener, pooled)
+        self._target, self._inherit = target, inherit
+        self._process: Process | None = None
+        self._outbox: list[bytes] = []
+
+    async def open(self) -> None:
+        try:
+            self._process = process = await asyncio.create_subprocess_exec(
+                *launch.command_line(self._target),
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=None if self._inherit else PIPE,
+                env=launch.environment(self._target, self._inherit),
+                cwd=self._target.cwd,
+                # Out of our group, so that the keeper survives a signal to all of it.
+                start_new_session=sys.platform != "win32",
+            )
+        except OSError as error:
+            raise NotSent(f"The server {self.server} cannot start: {error.strerror}.") from None
+        spawn(self._read(process))
+        if process.stderr:
+            spawn(self._report(process.stderr))
+
+    async def send(self, message: Json, pending: Pending | None = None) -> None:
+        self._write(message)
+
+    def post(self, message: Json) -> None:
+        with suppress(NotSent):
+            self._write(message)
+
+    async def close(self) -> None:
+        self._flush()
+        self.lose("was stopped")
+        if not (process := self._process) or not process.stdin:
+            return
+        process.stdin.close()
+        try:
+            await asyncio.wait_for(process.wait(), EXIT_SECONDS)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                process.terminate()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(process.wait(), 5)
+
+    def _write(self, message: Json) -> None:
+        stdin = self._process and self._process.stdin
+        if self.lost or not stdin or stdin.is_closing():
+            raise NotSent(f"The server {self.server} has exited.")
+        if stdin.transport.get_write_buffer_size() > 4 * settings().max_message_bytes:
+            raise NotSent(f"The server {self.server} is not reading its input. Try again later.")
+        if not self._outbox:  # One write for all that this turn of the loop sends.
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._outbox += (dumps(message), b"\n")
+
+    def _flush(self) -> None:
+        data, self._outbox = b"".join(self._outbox), []
+        if data and self._process and self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(data)
+
+    async def _read(self, process: Process) -> None:
+        assert process.stdout
+        lines = LineBuffer(settings().max_message_bytes)
+        try:
+            while chunk := await process.stdout.read(CHUNK):
+                for line in lines.feed(chunk):
+                    if isinstance(line, Oversize) or line.strip():
+                        self.receive(line)
+                if self.pace:
+                    await self.pace()
+        finally:
+            if not self.lost:
+                log.warning("The server %s exited. It restarts when next needed.", self.server)
+                self.lose("exited before it answered")
+                spawn(self.close())
+
+    async def _report(self, stderr: asyncio.StreamReader) -> None:
+        secrets = [value for _, value in self._target.env if len(value) >= SHORTEST_SECRET]
+        lines = LineBuffer(8192)
+        while chunk := await stderr.read(CHUNK):
+            for line in lines.feed(chunk):
+                text = "(a long line)" if isinstance(line, Oversize) else line.decode(errors="replace")
+                for secret in secrets:
+                    text = text.replace(secret, "***")
+                log.info("[%s] %s", self.server, printable(text.rstrip()))

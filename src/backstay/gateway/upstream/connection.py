@@ -1,0 +1,184 @@
+"""What all transports share: ids of our own, and routing each message to whom it belongs."""
+
+import asyncio
+import itertools
+import logging
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from backstay.gateway.tasks import spawn
+from backstay.guard.backend import BackendError
+from backstay.protocol import messages
+from backstay.protocol.framing import EDGE, Oversize
+from backstay.protocol.messages import SUBSCRIPTION_KEY, ProtocolError, params_of
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+
+log = logging.getLogger("backstay")
+
+# Far above the numbers that appear as ids inside results, for the sake of `_discard`.
+_FIRST_ID = 1_000_000_000
+_ID = re.compile(rb'"id"\s*:\s*"?(\d{10})')
+
+
+class Listener:
+    """Hears what a server says apart from responses. This one is for Backstay's own requests."""
+
+    headers: Mapping[str, str] = {}  # Sent with the request, if it goes over modern HTTP.
+
+    def hear(self, message: Json, connection: "Connection") -> None:
+        if "id" in message:
+            connection.decline(message)
+
+    def stream_began(self) -> None:
+        """The server answers with an event stream."""
+
+    def stream_broke(self) -> None:
+        """The server ended that stream early, and it is being resumed."""
+
+
+class Pending:
+    __slots__ = ("client_id", "id", "listener", "method", "reply", "since", "token")
+
+    def __init__(self, id: int, request: Json, listener: Listener) -> None:
+        self.id, self.client_id, self.method = id, request["id"], request["method"]
+        self.token = messages.meta_of(request).get("progressToken")
+        self.listener = listener
+        self.since = time.monotonic()
+        self.reply: asyncio.Future[Json | BackendError] = asyncio.get_running_loop().create_future()
+
+    def settle(self, reply: Json | BackendError) -> None:
+        if not self.reply.done():
+            self.reply.set_result(reply)
+
+
+class Connection(ABC):
+    """One child process or one HTTP session. Once lost, it is never used again."""
+
+    def __init__(self, server: str, listener: Listener, pooled: bool) -> None:
+        self.server = server
+        self.lost = False
+        self.pending: dict[int, Pending] = {}
+        # Awaited between reads, so that a slow client slows the server down.
+        self.pace: Callable[[], Awaitable[object]] | None = None
+        self._listener = listener
+        self._pooled = pooled
+        self._ids = itertools.count(_FIRST_ID)
+        self._by_token: dict[Any, Pending] = {}
+        self._next_complaint = 0.0
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def send(self, message: Json, pending: Pending | None = None) -> None:
+        """Raise NotSent if the server cannot have acted on it, and BackendError if it may have."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def check(self) -> None:  # noqa: B027 (most transports notice a loss by themselves)
+        """Find out, before a tool call is risked, whether the connection has been lost."""
+
+    async def request(self, request: Json, listener: Listener) -> Json:
+        """Return the server's response, under the request's own id."""
+        pending = Pending(next(self._ids), request, listener)
+        request = {**request, "id": pending.id}
+        token = pending.token
+        if token is not None:
+            if self._pooled or token in self._by_token:  # Clients all count from one.
+                token = f"backstay-{pending.id}"
+                request = messages.with_meta(request, "progressToken", token)
+            self._by_token[token] = pending
+        self.pending[pending.id] = pending
+        try:
+            await self.send(request, pending)
+            reply = await pending.reply
+        except asyncio.CancelledError as cancellation:
+            if pending.method != "initialize" and not self.lost:
+                self._cancel(request, *cancellation.args[:1])
+            raise
+        finally:
+            del self.pending[pending.id]
+            self._by_token.pop(token, None)
+        if isinstance(reply, BackendError):
+            raise reply
+        reply["id"] = pending.client_id
+        return reply
+
+    def post(self, message: Json) -> None:
+        """Send a message on whose delivery nothing depends."""
+
+        async def send() -> None:
+            with suppress(BackendError):
+                await self.send(message)
+
+        spawn(send())
+
+    def decline(self, request: Json, why: str = "No client can be asked this.") -> None:
+        if request["method"] == "ping":
+            self.post(messages.result(request["id"], {}))
+        else:
+            self.post(messages.error(request["id"], messages.METHOD_NOT_FOUND, why))
+
+    def lose(self, why: str) -> None:
+        self.lost = True
+        for pending in self.pending.values():
+            pending.settle(BackendError(f"The server {self.server} {why}."))
+
+    def receive(self, data: bytes | Oversize, stream: Pending | None = None) -> None:
+        """Route one message. `stream` is the request on whose HTTP response it came."""
+        if isinstance(data, Oversize):
+            limit = settings().max_message_bytes
+            return self._discard(data.edges, f"It is larger than {limit} bytes.")
+        try:
+            message = messages.parse_message(data)
+        except ProtocolError as error:
+            return self._discard(data[:EDGE] + data[EDGE:][-EDGE:], str(error))
+        if "method" in message:
+            return self._route(message, stream)
+        id = message.get("id")
+        # A server that refuses a POST outright may give its error no id.
+        pending = stream if id is None else self._pending_for(id)
+        if pending and (stream in (None, pending) or not self._pooled):
+            pending.settle(message)
+        return None
+
+    def _route(self, message: Json, stream: Pending | None) -> None:
+        method, meta = message["method"], messages.meta_of(message)
+        owner = stream
+        if method == "notifications/progress":
+            token = params_of(message).get("progressToken")
+            if not (owner := self._by_token.get(token) if messages.is_id(token) else None):
+                return
+            message = messages.with_params(message, progressToken=owner.token)
+        elif SUBSCRIPTION_KEY in meta:
+            owner = self._pending_for(meta[SUBSCRIPTION_KEY])
+            if not owner or owner.method != "subscriptions/listen":
+                return
+            message = messages.with_meta(message, SUBSCRIPTION_KEY, owner.client_id)
+        (owner.listener if owner else self._listener).hear(message, self)
+
+    def _pending_for(self, id: Any) -> Pending | None:
+        if isinstance(id, str) and len(id) == 10 and id.isdecimal():
+            id = int(id)  # Some servers echo an id as a string.
+        return self.pending.get(id) if type(id) is int else None
+
+    def _discard(self, edges: bytes, why: str) -> None:
+        """Nothing unparsed is passed on. If it was a response, its caller must not wait for ever."""
+        problem = f"The server {self.server} sent a message that Backstay dropped. {why}"
+        if time.monotonic() > self._next_complaint:
+            self._next_complaint = time.monotonic() + 10
+            log.warning("%s", problem)
+        if b'"result"' in edges or b'"error"' in edges or b'"jsonrpc"' in edges:
+            for id in _ID.findall(edges):
+                if pending := self.pending.get(int(id)):
+                    pending.settle(BackendError(problem))
+
+    def _cancel(self, request: Json, reason: str | None = None) -> None:
+        params = {"requestId": request["id"]} | ({"reason": reason} if reason else {})
+        self.post(messages.notification("notifications/cancelled", params))

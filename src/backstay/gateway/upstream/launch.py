@@ -1,0 +1,66 @@
+"""The command line and environment with which a child starts."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from backstay.gateway.config import Target
+from backstay.guard.backend import NotSent
+
+_MINIMAL_ENV = frozenset(
+    "HOME LANG LC_ALL LOGNAME PATH SHELL TERM TMPDIR TZ USER "
+    "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE "
+    "PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE".split()
+)
+
+
+def environment(target: Target, inherit: bool) -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if (not name.startswith("BACKSTAY_") if inherit else name in _MINIMAL_ENV)
+    }
+    if sys.platform == "win32":
+        # Names ignore case there, and a Python server's pipes would use the ANSI code page.
+        return {"PYTHONUTF8": "1", **inherited, **{k.upper(): v for k, v in target.env}}
+    return inherited | dict(target.env)
+
+
+def find_program(target: Target) -> str:
+    name = target.command[0]
+    has_folder = "/" in name or os.sep in name
+    wanted = str(Path(target.cwd or "", name).absolute()) if has_folder else name
+    endings = os.environ.get("PATHEXT", "").split(";") if sys.platform == "win32" else []
+    # Endings first: beside npx.cmd lies a shell script named npx, which Windows cannot run.
+    for ending in [*endings, ""]:
+        if found := shutil.which(wanted + ending, path=dict(target.env).get("PATH")):
+            return str(Path(found).absolute())
+    raise NotSent(
+        f"The program {name} was not found or cannot be run. Install it, or give its full path."
+    )
+
+
+def command_line(target: Target) -> list[str]:
+    command = [find_program(target), *target.command[1:]]
+    if sys.platform == "win32":
+        command = [windows_command_line(command, os.environ.get("COMSPEC", "cmd.exe"))]
+    keeper = str(Path(__file__).with_name("keeper.py"))
+    return [sys.executable, "-I", "-S", keeper, str(os.getpid()), *command]
+
+
+def windows_command_line(command: list[str], shell: str) -> str:
+    """Windows hands a batch file's arguments to cmd.exe, which has quoting rules of its own."""
+    if not command[0].lower().endswith((".cmd", ".bat")):
+        return subprocess.list2cmdline(command)
+    if any("\n" in part or "\r" in part for part in command):
+        raise NotSent("A batch file cannot be given an argument with a line break.")
+    return f'"{shell}" /e:on /v:off /d /s /c "{" ".join(map(_quoted_for_batch, command))}"'
+
+
+def _quoted_for_batch(argument: str) -> str:
+    argument = re.sub(r'(\\+)(?="|$)', r"\1\1", argument).replace('"', '""')
+    # A percent sign has no escape here. An empty substring of %cd% keeps two from pairing up.
+    return '"' + argument.replace("%", "%%cd:~,%") + '"'

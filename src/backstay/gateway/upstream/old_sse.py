@@ -1,0 +1,60 @@
+"""A server that speaks HTTP+SSE, the transport of 2024: one stream, and an address to post to."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+import aiohttp
+
+from backstay.gateway.config import Target
+from backstay.gateway.tasks import spawn
+from backstay.gateway.upstream.connection import Connection, Listener, Pending
+from backstay.gateway.upstream.web import Endpoint
+from backstay.guard.backend import BackendError, NotSent
+from backstay.protocol.framing import Event, Oversize
+from backstay.protocol.strict_json import Json, dumps
+
+OPENING_SECONDS = 5
+
+
+class OldSseConnection(Connection):
+    def __init__(self, server: str, listener: Listener, pooled: bool, target: Target) -> None:
+        super().__init__(server, listener, pooled)
+        self._endpoint = Endpoint(server, target)
+        self._stream: aiohttp.ClientResponse | None = None
+
+    async def open(self) -> None:
+        try:
+            async with asyncio.timeout(OPENING_SECONDS):
+                self._stream = await self._endpoint.get({})
+                self._endpoint.check_credentials(self._stream)
+                events = self._endpoint.events(self._stream, self.pace)
+                first = await anext(events, None)
+        except TimeoutError:
+            first = None
+        if not (isinstance(first, Event) and first.name == b"endpoint"):
+            raise NotSent(f"The URL of the server {self.server} does not speak MCP. Check it.")
+        self._endpoint.move_to(first.data.decode(errors="replace"))
+        spawn(self._read(events))
+
+    async def send(self, message: Json, pending: Pending | None = None) -> None:
+        response = await self._endpoint.post(dumps(message), {})
+        self._endpoint.release(response, reusable=True)
+        self._endpoint.check_credentials(response)
+        if response.status >= 300:
+            failure = NotSent if response.status < 500 else BackendError
+            raise failure(f"The server {self.server} gave HTTP {response.status}.")
+
+    async def close(self) -> None:
+        self.lose("was disconnected")
+        if self._stream:
+            self._stream.close()
+
+    async def _read(self, events: AsyncGenerator[Event | Oversize]) -> None:
+        try:
+            async for event in events:
+                if isinstance(event, Oversize):
+                    self.receive(event)
+                elif event.name == b"message" and event.data.strip():
+                    self.receive(event.data)
+        finally:
+            await self.close()

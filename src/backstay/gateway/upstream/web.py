@@ -1,0 +1,163 @@
+"""HTTP requests to a server. No message here quotes its URL or headers, which may hold secrets."""
+
+import asyncio
+import os
+import urllib.request
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import cache
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from backstay import __version__
+from backstay.gateway.config import Target
+from backstay.gateway.tasks import spawn
+from backstay.guard.backend import BackendError, NotSent
+from backstay.protocol.framing import Event, EventBuffer, Oversize
+from backstay.settings import settings
+
+EVENT_STREAM = "text/event-stream"
+
+_BROKEN = (aiohttp.ClientError, OSError)
+
+
+class SessionLost(NotSent):
+    """The server no longer knows the session."""
+
+
+@cache
+def client() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Servers drop an idle connection after five seconds. Meeting that would fail a call.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=3),
+        timeout=aiohttp.ClientTimeout(sock_connect=10),
+        cookie_jar=aiohttp.DummyCookieJar(),  # One caller's cookie would go with everyone's calls.
+    )
+
+
+async def close_client() -> None:
+    if client.cache_info().currsize:
+        await client().close()
+        client.cache_clear()
+
+
+class Endpoint:
+    def __init__(self, server: str, target: Target) -> None:
+        self._server = server
+        self._url = URL(target.url)
+        self._headers = CIMultiDict({"User-Agent": f"backstay/{__version__}"})
+        self._headers.update(target.headers)
+        self._headers["Accept"] = f"application/json, {EVENT_STREAM}"
+        self._headers["Content-Type"] = "application/json"
+        self._proxy = None
+        if self._url.scheme == "https" and not urllib.request.proxy_bypass(self._url.host or ""):
+            self._proxy = urllib.request.getproxies().get("https")
+
+    def post(self, body: bytes, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
+        return self._request("POST", headers, body)
+
+    def get(self, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
+        return self._request("GET", {**headers, "Accept": EVENT_STREAM})
+
+    def delete(self, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
+        return self._request("DELETE", headers)
+
+    def move_to(self, location: str) -> None:
+        """Follow the server to another path, but never take its credentials to another origin."""
+        with suppress(ValueError):
+            old, new = self._url, self._url.join(URL(location))
+            if (new.scheme, new.host, new.port) == (old.scheme, old.host, old.port):
+                self._url = new
+                return
+        raise NotSent(f"The server {self._server} points to another origin. Correct its URL.")
+
+    def check_credentials(self, response: aiohttp.ClientResponse) -> None:
+        if response.status in (401, 403):
+            raise NotSent(
+                f"The server {self._server} refused Backstay with HTTP {response.status}. "
+                "Check the headers that Backstay is given for it."
+            )
+
+    async def body(self, response: aiohttp.ClientResponse) -> bytes:
+        limit, body = settings().max_message_bytes, bytearray()
+        try:
+            while chunk := await response.content.readany():
+                body += chunk
+                if len(body) > limit:
+                    raise BackendError(
+                        f"The server {self._server} sent a result larger than {limit} bytes."
+                    )
+        except _BROKEN:
+            raise BackendError(f"The server {self._server} broke off its answer.") from None
+        return bytes(body)
+
+    async def events(
+        self, response: aiohttp.ClientResponse, pace: Callable[[], Awaitable[object]] | None
+    ) -> AsyncGenerator[Event | Oversize]:
+        """The events of a stream, until it ends or breaks."""
+        buffer = EventBuffer(settings().max_message_bytes)
+        with suppress(*_BROKEN):
+            while chunk := await response.content.readany():
+                for event in buffer.feed(chunk):
+                    yield event
+                if pace:
+                    await pace()
+
+    def release(self, response: aiohttp.ClientResponse, reusable: bool) -> None:
+        if response.content.is_eof():
+            response.release()
+        elif reusable:
+            spawn(_release_at_end(response))
+        else:
+            response.close()
+
+    async def _request(
+        self, method: str, extra: Mapping[str, str], body: bytes | None = None
+    ) -> aiohttp.ClientResponse:
+        headers = self._headers.copy()
+        headers.update(extra)
+        for _ in range(3):
+            try:
+                response = await client().request(
+                    method,
+                    self._url,
+                    data=body,
+                    headers=headers,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                )
+            except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+                raise NotSent(
+                    f"The server {self._server} cannot be reached: {_cause(error)}. "
+                    "Check that it runs, and its URL."
+                ) from None
+            except _BROKEN:
+                raise BackendError(f"The connection to the server {self._server} broke.") from None
+            except ValueError:
+                raise NotSent(f"The server {self._server} has a bad URL or header.") from None
+            if response.status not in (307, 308):
+                return response
+            response.close()
+            self.move_to(response.headers.get("Location", ""))
+        raise NotSent(f"The server {self._server} redirects in a circle. Check its URL.")
+
+
+async def _release_at_end(response: aiohttp.ClientResponse) -> None:
+    """A stream usually ends just after its result. Waiting for that saves the connection."""
+    try:
+        with suppress(*_BROKEN):
+            await asyncio.wait_for(response.content.wait_eof(), 1)
+    finally:
+        response.release()
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "its certificate or TLS set-up was not accepted"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name is not known"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return os.strerror(error.errno).lower() if error.errno else "the connection failed"
+    return "the connection timed out"
