@@ -1,19 +1,23 @@
 """Dry runs: the real decision function, with counters that start empty and live in memory."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Generic, TypeVar, get_args
 
 from msgspec import Struct
 
-from backstay.documents import Node, decode, parse_json, read_bytes
+from backstay.documents import Node, decode, parse_json, read_bytes, read_document
 from backstay.errors import BadInput
 from backstay.policy.decide import decide
-from backstay.policy.decision import Call, Decision
+from backstay.policy.decision import Call, Decision, Verdict
 from backstay.policy.load import load_policy
 from backstay.policy.model import Policy
 from backstay.policy.report import Report
+from backstay.protocol.strict_json import Json
 
+T = TypeVar("T")
 DEFAULT_USER = "user"
 _MOST_REPEATS = 1_000_000
 
@@ -37,21 +41,54 @@ def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     return decision
 
 
+def read_schemas(path: Path) -> dict[str, Json]:
+    """The input schemas in a saved tools/list result, by tool."""
+    node = read_document(path)
+    for wrapper in ("result", "tools"):
+        if isinstance(node.value, dict):
+            node = node.entries().get(wrapper, node)
+    if not isinstance(node.value, list):
+        raise node.error('a saved tools/list result looks like {"tools": [...]}.')
+    schemas = {}
+    for tool in node.items():
+        fields = tool.entries()
+        if "name" not in fields:
+            raise tool.error('the key "name" is missing.')
+        if "inputSchema" in fields and fields["inputSchema"].value is not None:
+            schemas[fields["name"].text()] = _object(fields["inputSchema"])
+    return schemas
+
+
 def read_cases(path: Path) -> list[Case]:
     report, cases = Report(), []
-    load = cache(load_policy)
-    for line, text in enumerate(decode(read_bytes(path), str(path)).split("\n"), 1):
+    policies, tool_lists = _Files(path.parent, load_policy), _Files(path.parent, read_schemas)
+    for line, text in enumerate(re.split(r"\r\n?|\n", decode(read_bytes(path), str(path))), 1):
         if text.strip():
             with report.collecting():
-                cases.append(_case(parse_json(text, str(path), line), path.parent, load))
+                cases.append(_case(parse_json(text, str(path), line), policies, tool_lists))
     report.raise_errors()
     if not cases:
         raise BadInput(f"{path}:1: the file has no cases.")
     return cases
 
 
-def _case(node: Node, folder: Path, load: Callable[[Path], Policy]) -> Case:
-    optional = ("arguments", "repeat", "user", "affected", "why")
+class _Files(Generic[T]):
+    """The files that cases name, each read once."""
+
+    def __init__(self, folder: Path, read: Callable[[Path], T]) -> None:
+        self._folder = folder
+        self._read = cache(read)
+
+    def named_by(self, node: Node) -> T:
+        path = self._folder / node.text()
+        try:
+            return self._read(path)
+        except BadInput as error:
+            raise BadInput(node.locate(f'"{node.key}" does not load:') + f"\n{error}") from None
+
+
+def _case(node: Node, policies: _Files[Policy], tool_lists: _Files[dict[str, Json]]) -> Case:
+    optional = ("arguments", "repeat", "user", "affected", "tools", "why")
     fields = node.fields(*optional, required=("policy", "tool", "expect"))
     given = {key: each for key, each in fields.items() if each.value is not None}
     repeat = given["repeat"].integer() if "repeat" in given else 1
@@ -60,17 +97,17 @@ def _case(node: Node, folder: Path, load: Callable[[Path], Policy]) -> Case:
     affected = given["affected"].integer() if "affected" in given else None
     if affected is not None and affected < 0:
         raise node.error('"affected" cannot be negative.')
-    arguments = given["arguments"].entries() if "arguments" in given else {}
+    tool = fields["tool"].text()
     call = Call(
-        fields["tool"].text(),
-        {key: each.value for key, each in arguments.items()},
+        tool,
+        _object(given["arguments"]) if "arguments" in given else {},
         given["user"].text() if "user" in given else DEFAULT_USER,
-        affected=affected,
+        tool_lists.named_by(given["tools"]).get(tool) if "tools" in given else None,
+        affected,
     )
-    expect = fields["expect"].choice("allow", "deny", "approval")
-    policy_path = folder / fields["policy"].text()
-    try:
-        policy = load(policy_path)
-    except BadInput as error:
-        raise BadInput(f"{node.locate('its policy does not load.')}\n{error}") from None
-    return Case(node.line, policy, call, repeat, expect)
+    expect = fields["expect"].choice(*get_args(Verdict))
+    return Case(node.line, policies.named_by(fields["policy"]), call, repeat, expect)
+
+
+def _object(node: Node) -> Json:
+    return {key: each.value for key, each in node.entries().items()}

@@ -9,7 +9,8 @@ from backstay.policy import schemas
 from backstay.policy.decision import Call
 from backstay.policy.operators import OPERATORS
 from backstay.policy.values import CALLER, ArgumentPath, for_caller
-from backstay.protocol.strict_json import dumps
+
+_BOUNDS = {"lt": "below", "lte": "at most", "gt": "above", "gte": "at least"}
 
 
 class Condition:
@@ -19,9 +20,8 @@ class Condition:
         self.op = fields["op"].choice(*OPERATORS)
         self._value = fields["value"]
         self._test = OPERATORS[self.op](self._value)
-        shown = dumps(self._value.value).decode()
-        self.summary = f"{self.path} {self.op} {shown if len(shown) <= 80 else shown[:77] + '...'}"
-        self._names_caller = CALLER in shown
+        self._names_caller = CALLER in repr(self._value.value)
+        self.summary = self.path + _hint(self.op, self._value.value)
         self.argument = None
         if self.path.startswith("args."):
             self.argument = ArgumentPath(fields["path"], self.path)
@@ -58,6 +58,13 @@ class Condition:
         if self._names_caller:
             return OPERATORS[self.op](_for_caller(self._value, call.user))(value)
         return self._test(value)
+
+
+def _hint(op: str, value: Any) -> str:
+    """Only bounds are told to the agent: any other value may be a secret, or the argument."""
+    if op == "exists":
+        return " (given)" if value else " (left out)"
+    return f" ({_BOUNDS[op]} {value})" if op in _BOUNDS else ""
 
 
 def _for_caller(node: Node, user: str) -> Node:

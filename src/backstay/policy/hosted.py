@@ -78,7 +78,7 @@ class Entry:
         for item, label, conditions, reason in self._predicates(node, name):
             if not conditions:
                 suggest_approval(item, reason, self._report)
-            fallback = f"The policy refuses a call where {_all_of(conditions)}."
+            fallback = f"The policy refuses this call because of {_all_of(conditions)}."
             rule = self._trigger(
                 label, conditions, reason, fallback if conditions else rules.DENIED
             )

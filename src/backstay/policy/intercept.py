@@ -70,10 +70,10 @@ class RuleLists:
                 self._report.warn(
                     node, 'every call is held, whatever its conditions. Use "approval_if".'
                 )
-            reason = ""
-        self._conditions(
-            conditions, name, reason, ToolRules() if action == "require_approval" else into
-        )
+            reason = ""  # Words about approval would mislead in a refusal.
+        # A hold's conditions are checked for mistakes, and then set aside.
+        target = ToolRules() if action == "require_approval" else into
+        self._conditions(conditions, name, reason, target)
         if "validate" in fields:
             read_validate(fields["validate"], name, into)
         if "rate_limit" in fields:

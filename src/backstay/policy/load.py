@@ -19,12 +19,11 @@ def load_policy(path: Path) -> Policy:
 
 def parse_policy(data: bytes, name: str) -> Policy:
     root, report = parse_document(data, name), Report()
-    if _is_fragment(root):
+    if is_fragment := _is_fragment(root):
         report.warn(root, 'this is only a map of tools, so it is read as "default: deny".')
         fields = {"tools": root, "default": Node(name, root.line, "deny")}
-        is_fragment = True
     else:
-        fields, is_fragment = root.fields(*TOP_KEYS), False
+        fields = root.fields(*TOP_KEYS)
     entries = fields["tools"].entries() if "tools" in fields else {}
     is_hosted = _is_hosted(fields, entries)
     allows_unlisted = False

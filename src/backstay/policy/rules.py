@@ -39,7 +39,7 @@ def requirement(name: str, conditions: list[Condition], reason: str) -> Rule:
         for condition in conditions:
             try:
                 if not condition.holds(call):
-                    return reason or f"The policy requires that {condition.summary}."
+                    return reason or f"The call fails the condition on {condition.summary}."
             except Unclear as unclear:
                 raise _refusal(name, reason, condition.path, unclear) from None
         return None

@@ -9,6 +9,7 @@ from backstay.policy.values import descend
 from backstay.protocol.strict_json import Json
 
 _COMBINERS = ("allOf", "anyOf", "oneOf")
+_MOST_COPIES = 32  # References can double a schema at each step.
 
 
 def parts(schemas: Iterable[Any], root: Json) -> list[Json]:
@@ -50,44 +51,84 @@ def defaults(root: Json | None, keys: tuple[str, ...], arguments: Json) -> list[
 
 
 def without(root: Json, keys: tuple[str, ...]) -> Json:
-    """A copy of the schema that neither lists nor requires the argument at `keys`."""
-    done: dict[tuple[int, int], Any] = {}
+    """A schema that neither lists nor requires the argument at `keys`. `root` is not changed."""
+    try:
+        result: Json = _Removal(root, keys).apply(root, 0)
+    except RecursionError:
+        return root  # Too tangled. The argument stays listed, and is bound all the same.
+    if result is root:
+        return root
+    before, after = _references(root), _references(result)
+    for section in result.keys() & {"$defs", "definitions"}:
+        result[section] = {
+            name: definition
+            for name, definition in member(result, section, dict).items()
+            if f"#/{section}/{name}" in after or f"#/{section}/{name}" not in before
+        }
+    return result
 
-    def drop(schema: Any, depth: int) -> Any:
-        if not isinstance(schema, dict):
+
+class _Removal:
+    def __init__(self, root: Json, keys: tuple[str, ...]) -> None:
+        self._root = root
+        self._keys = keys
+        self._skip: set[tuple[int, int]] = set()  # Being visited, or known to need no change.
+        self._copies = 0
+
+    def apply(self, schema: Any, depth: int) -> Any:
+        """The same object, if there is nothing to remove from it."""
+        if not isinstance(schema, dict) or (id(schema), depth) in self._skip:
             return schema
-        if (id(schema), depth) not in done:
-            done[id(schema), depth] = schema  # Ends a cycle of references.
-            done[id(schema), depth] = rewrite(schema, depth)
-        return done[id(schema), depth]
+        self._skip.add((id(schema), depth))
+        copy = {**schema, **self._own_changes(schema, depth)}
+        referent = _referent(schema, self._root)
+        if (changed := self.apply(referent, depth)) is not referent:
+            copy = self._inline(copy, changed)
+        elif not any(map(is_not, copy.values(), schema.values())):
+            return schema
+        self._skip.remove((id(schema), depth))
+        return copy
 
-    def rewrite(schema: Json, depth: int) -> Json:
-        key, copy = keys[depth], dict(schema)
-        properties = member(schema, "properties", dict)
-        if depth + 1 < len(keys):
-            if (inner := drop(properties.get(key), depth + 1)) is not properties.get(key):
-                copy["properties"] = {**properties, key: inner}
+    def _own_changes(self, schema: Json, depth: int) -> Json:
+        key, properties = self._keys[depth], member(schema, "properties", dict)
+        changes: Json = {}
+        if depth + 1 < len(self._keys):
+            if (inner := self.apply(properties.get(key), depth + 1)) is not properties.get(key):
+                changes["properties"] = {**properties, key: inner}
         else:
             if key in properties:
-                copy["properties"] = {k: v for k, v in properties.items() if k != key}
+                changes["properties"] = {k: v for k, v in properties.items() if k != key}
             if key in member(schema, "required", list):
-                copy["required"] = [name for name in schema["required"] if name != key]
+                changes["required"] = [name for name in schema["required"] if name != key]
         for keyword in _COMBINERS:
             old = member(schema, keyword, list)
-            new = [drop(branch, depth) for branch in old]
+            new = [self.apply(branch, depth) for branch in old]
             if any(map(is_not, old, new)):
-                copy[keyword] = new
-        # Other arguments may share the definition, so it is changed in a copy, in place of $ref.
-        referent = _referent(schema, root)
-        if (changed := drop(referent, depth)) is not referent:
-            del copy["$ref"]
-            if any(keyword in copy for keyword in ("properties", "required", *_COMBINERS)):
-                return {**copy, "allOf": [*member(copy, "allOf", list), changed]}
-            return {**changed, **copy}
-        return copy if any(map(is_not, copy.values(), schema.values())) else schema
+                changes[keyword] = new
+        return changes
 
-    result: Json = drop(root, 0)
-    return result
+    def _inline(self, schema: Json, referent: Json) -> Json:
+        """Other arguments may share a definition, so a changed copy takes the place of $ref."""
+        self._copies += 1
+        if self._copies > _MOST_COPIES:
+            raise RecursionError
+        del schema["$ref"]
+        if schema.keys() & {"properties", "required", *_COMBINERS}:
+            return {**schema, "allOf": [*member(schema, "allOf", list), referent]}
+        return {**referent, **schema}
+
+
+def _references(schema: Json) -> set[str]:
+    """The definitions that a schema points to, or into."""
+    found, waiting = set(), list[Any]([schema])
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            found.add("/".join(member(value, "$ref", str).split("/")[:3]))
+            waiting += value.values()
+        elif isinstance(value, list):
+            waiting += value
+    return found
 
 
 def _referent(schema: Json, root: Json) -> Any:

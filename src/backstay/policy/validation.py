@@ -16,7 +16,7 @@ _LARGEST_EXPONENT = 400  # Past any double. The validator would write such a num
 def missing_arguments(arguments: Json, schema: Json | None) -> str | None:
     if schema is None:
         return _NO_SCHEMA
-    missing = [name for name in member(schema, "required", list) if arguments.get(name) is None]
+    missing = [name for name in member(schema, "required", list) if name not in arguments]
     return f"Required arguments are missing: {', '.join(missing)}." if missing else None
 
 
@@ -59,7 +59,7 @@ def _stray(value: Any, schemas: list[Json], root: Json, place: str) -> str | Non
             if objection := _stray(item, inner, root, place):
                 return objection
     elif isinstance(value, dict):
-        closed = _is_closed(schemas, is_top=place == "args")
+        closed = place == "args" or _is_closed(schemas)
         for key, item in value.items():
             if closed and not any(_declares(schema, key) for schema in schemas):
                 return f"{place}.{key[:80]} is not an argument of this tool."
@@ -70,10 +70,8 @@ def _stray(value: Any, schemas: list[Json], root: Json, place: str) -> str | Non
     return None
 
 
-def _is_closed(schemas: list[Json], is_top: bool) -> bool:
+def _is_closed(schemas: list[Json]) -> bool:
     """Below the top, an object is free-form if it lists no keys or invites more."""
-    if is_top:
-        return True
     invites = any(s.get("additionalProperties", False) is not False for s in schemas)
     return not invites and any(schema.get("properties") for schema in schemas)
 

@@ -1,0 +1,126 @@
+"""`backstay policy`: check a policy and try calls on it, with no server and no store."""
+
+import os
+from pathlib import Path
+
+import click
+
+from backstay.cli.options import json_option
+from backstay.cli.output import print_json
+from backstay.errors import BadInput, printable
+
+FILE = click.Path(path_type=Path, readable=False)  # The reader has its own messages.
+
+
+@click.group()
+def policy() -> None:
+    """Check a policy, and see what it would decide."""
+
+
+@policy.command()
+@click.argument("files", nargs=-1, required=True, type=FILE)
+@json_option
+def check(files: tuple[Path, ...], as_json: bool) -> None:
+    """Report the errors and warnings in policy files. Warnings alone exit 0."""
+    from backstay.policy.load import load_policy
+
+    reports, failures = [], []
+    for file in files:
+        errors: list[str] = []
+        warnings: tuple[str, ...] = ()
+        try:
+            warnings = load_policy(file).warnings
+        except BadInput as error:
+            errors = str(error).split("\n")
+        failures += errors
+        reports.append({"file": printable(str(file)), "errors": errors, "warnings": warnings})
+        if not as_json and not errors:
+            for line in (*(f"warning: {warning}" for warning in warnings), f"{file}: ok"):
+                click.echo(printable(line))
+    if as_json:
+        print_json(reports)
+    if failures:
+        raise BadInput("\n".join(failures))
+
+
+@policy.command()
+@click.argument("file", type=FILE)
+@click.argument("tool")
+@click.argument("args_json", default="{}")
+@click.option("--user", metavar="ID", help='Who calls. By default, "user".')
+@click.option(
+    "--affected",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="How many records would go. By default, there is no way to count.",
+)
+@click.option("--tools", type=FILE, metavar="FILE", help="A saved tools/list result, for schemas.")
+@json_option
+def explain(
+    file: Path,
+    tool: str,
+    args_json: str,
+    user: str | None,
+    affected: int | None,
+    tools: Path | None,
+    as_json: bool,
+) -> None:
+    """Show what a policy decides for one call, and why. Counters start empty."""
+    from backstay.policy.cases import DEFAULT_USER, read_schemas, simulate
+    from backstay.policy.decision import Call
+    from backstay.policy.load import load_policy
+    from backstay.protocol.strict_json import InvalidJson, loads
+
+    loaded = load_policy(file)
+    try:
+        arguments = loads(os.fsencode(args_json))
+    except InvalidJson as error:
+        raise BadInput(f"ARGS_JSON is not valid JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise BadInput("""ARGS_JSON must be an object, such as '{"amount": 5}'.""")
+    schema = read_schemas(tools).get(tool) if tools else None
+    if schema is None and loaded.needs_schema_for(tool, arguments):
+        click.echo("This decision can depend on the tool's schema. Give it with --tools.", err=True)
+    call = Call(tool, arguments, DEFAULT_USER if user is None else user, schema, affected)
+    decision = simulate(loaded, call)
+    result = {"decision": decision.verdict, "rule": decision.rule, "reason": decision.reason}
+    if as_json:
+        print_json(result)
+        return
+    for key, value in result.items():
+        if value:
+            click.echo(printable(f"{key}: {value}"))
+
+
+@policy.command()
+@click.argument("cases_file", metavar="CASES.jsonl", type=FILE)
+@json_option
+def test(cases_file: Path, as_json: bool) -> None:
+    """Check that calls get the decisions you expect. Exits 1 if one does not."""
+    from backstay.policy.cases import read_cases, simulate
+
+    cases, failures = read_cases(cases_file), []
+    for case in cases:
+        decision = simulate(case.policy, case.call, case.repeat)
+        if decision.verdict == case.expect:
+            continue
+        failure = {
+            "line": case.line,
+            "tool": case.call.tool,
+            "expect": case.expect,
+            "decision": decision.verdict,
+            "rule": decision.rule,
+            "reason": decision.reason,
+        }
+        failures.append(failure)
+        if not as_json:
+            line = "{line}: {tool}: expected {expect}, got {decision}".format(**failure)
+            cause = f" by {decision.rule}: {decision.reason}" if decision.rule else ""
+            click.echo(printable(f"{cases_file}:{line}{cause}"))
+    passed = len(cases) - len(failures)
+    if as_json:
+        print_json({"passed": passed, "failed": len(failures), "failures": failures})
+    else:
+        click.echo(f"{passed} passed, {len(failures)} failed")
+    if failures:
+        click.get_current_context().exit(1)
