@@ -1,0 +1,41 @@
+# Each target does its own set-up. docs/contributing.md describes them.
+
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements/constraints.txt
+READY := .venv/installed
+
+.PHONY: demo test test-full fuzz lint bench parts
+
+demo: $(READY)
+	@$(BIN)/python examples/demo.py
+
+test: parts
+	$(BIN)/python -m pytest -n auto
+
+test-full: parts
+	$(BIN)/python -m pytest -n auto -m ""
+	$(MAKE) fuzz
+
+fuzz: $(READY)
+	$(INSTALL) atheris
+	$(BIN)/python tests/fuzz/run.py
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python benchmarks/run.py
+
+parts: $(READY)
+	@$(BIN)/python scripts/parts.py
+
+$(READY): pyproject.toml requirements/constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Backstay needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 test")'
+	@echo "Setting up .venv" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@

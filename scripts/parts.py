@@ -1,0 +1,156 @@
+"""Install the outside programs that tests run, each in a folder of .parts/.
+
+Run as a script, this installs all that the machine can have. A test that asks for a part installs
+it too. Either way it happens once, and again only when its pins change.
+"""
+
+import functools
+import hashlib
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import venv
+from pathlib import Path
+
+from filelock import FileLock
+
+ROOT = Path(__file__).resolve().parent.parent
+PARTS = ROOT / ".parts"
+PINS = ROOT / "requirements"
+CONSTRAINTS = PINS / "constraints.txt"
+NODE_VERSION = 22  # The oldest on which the conformance suite starts.
+
+# Tests move HOME, but installers need the settings and caches in the real one.
+ENVIRONMENT = dict(os.environ)
+
+
+class Unavailable(Exception):
+    """This machine lacks something. The message says how to get it."""
+
+
+def run(*command, cwd=None):
+    words = [str(word) for word in command]
+    done = subprocess.run(words, cwd=cwd, env=ENVIRONMENT, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"`{' '.join(words)}` failed:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
+
+
+def pip(*args):
+    run(sys.executable, "-m", "pip", *args)
+
+
+def program(environment, name):
+    """The path of a program in a virtual environment."""
+    return environment / (f"Scripts/{name}.exe" if os.name == "nt" else f"bin/{name}")
+
+
+def install_once(folder, pins, install):
+    """Have `install` fill an empty folder, unless it has done so for these pins."""
+    digest = hashlib.sha256(repr((str(folder), sys.version, pins)).encode()).hexdigest()
+    stamp = folder / "installed"
+    folder.parent.mkdir(exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not (stamp.exists() and stamp.read_text() == digest):
+            print(f"Installing {folder}", file=sys.stderr)
+            if folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir()
+            install(folder)
+            stamp.write_text(digest)
+    return folder
+
+
+def mem0_python():
+    """The interpreter that has mem0-mcp-server and the 1.x Python client."""
+
+    def install(folder):
+        venv.create(folder, symlinks=os.name != "nt")
+        pip("--python", program(folder, "python"), "install", "--no-deps", "-r", PINS / "mem0.txt")
+
+    return program(install_once(PARTS / "mem0", (PINS / "mem0.txt").read_text(), install), "python")
+
+
+def wheelhouse():
+    """The wheels needed to build and install Backstay with no network."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    needs = project["build-system"]["requires"] + project["project"]["dependencies"]
+
+    def install(folder):
+        pip("wheel", "--wheel-dir", folder, "-c", CONSTRAINTS, *needs)
+
+    return install_once(PARTS / "wheels", [needs, CONSTRAINTS.read_text()], install)
+
+
+def conformance_fixture():
+    """The folder that holds the suite's server, which ships only in the SDK's source."""
+    version = importlib.metadata.version("mcp")
+
+    def install(folder):
+        pip("download", "--no-deps", "--no-binary", "mcp", "-d", folder, f"mcp=={version}")
+        package = folder / "mcp_everything_server"
+        package.mkdir()
+        with tarfile.open(folder / f"mcp-{version}.tar.gz") as archive:
+            for name in ("__init__.py", "__main__.py", "server.py"):
+                member = f"mcp-{version}/examples/servers/everything-server/{package.name}/{name}"
+                (package / name).write_bytes(archive.extractfile(member).read())
+
+    return install_once(PARTS / "conformance", version, install)
+
+
+def npm():
+    if not (shutil.which("node") and (path := shutil.which("npm"))):
+        raise Unavailable("Node is missing: install it and npm, as with `apt install nodejs npm`")
+    return path
+
+
+def node_modules():
+    """The TypeScript clients, server-memory and the conformance suite."""
+    command = npm()
+    files = [PINS / "node" / name for name in ("package.json", "package-lock.json")]
+
+    def install(folder):
+        for file in files:
+            shutil.copy(file, folder)
+        run(command, "ci", "--ignore-scripts", cwd=folder)
+
+    return install_once(PARTS / "npm", [f.read_text() for f in files], install) / "node_modules"
+
+
+@functools.cache
+def node():
+    """The machine's Node if it is new enough, or else one of our own."""
+    command = npm()
+    if int(run("node", "-p", "parseInt(process.versions.node)")) >= NODE_VERSION:
+        return Path(run("node", "-p", "process.execPath"))
+
+    def install(folder):
+        if micromamba := shutil.which("micromamba"):
+            channel = ["--override-channels", "-c", "conda-forge"]
+            run(
+                micromamba, "create", "-y", "-p", folder / "env", *channel, f"nodejs={NODE_VERSION}"
+            )
+        else:
+            run(command, "install", "--prefix", folder, f"node@{NODE_VERSION}")
+
+    folder = install_once(PARTS / "node", NODE_VERSION, install)
+    places = [folder / "env", folder / "env/bin", folder / "node_modules/node/bin"]
+    return Path(shutil.which("node", path=os.pathsep.join(map(str, places))))
+
+
+def main():
+    try:
+        for part in (wheelhouse, mem0_python, node_modules, node, conformance_fixture):
+            part()
+    except Unavailable as lack:
+        print(f"Some tests will be skipped. {lack}.", file=sys.stderr)
+    except RuntimeError as failure:
+        sys.exit(str(failure))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Refresh the pinned files in requirements/. Needs uv and npm on the PATH.
+
+The results hold no addresses, so they work with whichever registry a machine is set up for.
+"""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+COMPILE = "uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate"
+
+
+def pin_python(output, *sources):
+    subprocess.run([*COMPILE.split(), *sources, "-o", output], cwd=ROOT, check=True)
+
+
+def pin_node(folder):
+    npm = shutil.which("npm") or "npm"
+    subprocess.run(
+        [npm, "install", "--package-lock-only", "--ignore-scripts"], cwd=folder, check=True
+    )
+    path = folder / "package-lock.json"
+    lock = json.loads(path.read_bytes())
+    for package in lock["packages"].values():
+        for key in ("resolved", "funding", "deprecated"):
+            package.pop(key, None)
+    path.write_text(json.dumps(lock, indent=2) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    pin_python(
+        "requirements/constraints.txt", "pyproject.toml", "requirements/tools.in", "--all-extras"
+    )
+    pin_python("requirements/mem0.txt", "requirements/mem0.in")
+    pin_node(ROOT / "requirements" / "node")
