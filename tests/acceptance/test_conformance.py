@@ -1,0 +1,56 @@
+"""Through `serve`, the official conformance suite's server scores what it scores alone."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scripts import parts
+from tests.support.harness import ALLOW_ALL, entry
+from tests.support.outside import part, start_http_upstream
+
+HTTP_SERVER = [sys.executable, "-m", "mcp_everything_server", "--log-level", "WARNING"]
+STDIO_SERVER = [sys.executable, "-c", "from mcp_everything_server.server import mcp; mcp.run()"]
+
+
+@pytest.mark.parametrize(
+    ("transport", "version", "checks"),
+    [
+        ("http", "2025-11-25", 84),
+        ("http", "2026-07-28", 152),
+        ("stdio", "2025-11-25", 81),  # Three more need stream resumption, which is optional.
+        ("stdio", "2026-07-28", 152),
+    ],
+)
+def test_the_conformance_suite_passes(backstay, transport, version, checks, tmp_path):
+    suite = part(parts.node_modules) / "@modelcontextprotocol/conformance/dist/index.js"
+    env = {"PYTHONPATH": str(part(parts.conformance_fixture))}
+    if transport == "http":
+        upstream = {"url": start_http_upstream(backstay, HTTP_SERVER, env)}
+    else:
+        upstream = entry(STDIO_SERVER, env=env)
+    backstay.configure(everything={**upstream, "policy": ALLOW_ALL})
+    token = backstay.grant("everything")
+    url = backstay.serve().url("everything")
+
+    node = [part(parts.node), "--require", Path(__file__).with_name("bearer_token.cjs")]
+    options = ["--url", url, "--suite", "all", "--spec-version", version]
+    done = subprocess.run(
+        [*node, suite, "server", *options, "--output-dir", tmp_path / "results"],
+        env={**os.environ, "CONFORMANCE_URL": url, "CONFORMANCE_TOKEN": token},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+
+    # A scenario that breaks early reports fewer checks, so no failures alone proves nothing.
+    totals = re.findall(r"^Total: (\d+) passed, (\d+) failed", done.stdout, re.MULTILINE)
+    assert totals, done.stdout + done.stderr
+    passed, failed = map(int, totals[-1])
+    failing = re.findall(r".*\d+ passed, [1-9]\d* failed", done.stdout)
+    assert failed == 0, "\n".join([*failing, f"Details are in {tmp_path / 'results'}"])
+    assert passed >= checks
+    assert done.returncode == 0
