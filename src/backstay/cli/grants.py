@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import click
+from click.core import ParameterSource
 
 from backstay.cli.options import config_option, json_option, store_option
 from backstay.cli.output import print_json, print_table, timestamp
@@ -120,6 +121,8 @@ def _check_server(server: str, config: Path) -> None:
     if not server or not server.isprintable():
         raise BadInput(f"{server!r} is not a server's name.")
     if not config.exists():
+        if click.get_current_context().get_parameter_source("config") != ParameterSource.DEFAULT:
+            click.echo(printable(f"{config} does not exist, so the server is unchecked."), err=True)
         return
     from backstay.gateway.config import server_names
 

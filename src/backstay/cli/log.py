@@ -26,7 +26,7 @@ OUTCOME_WAIT_SECONDS = 3.0
 def log(context: click.Context, follow: bool, store: str | None, as_json: bool) -> None:
     """Print the logged calls as JSON lines, oldest first."""
     if context.invoked_subcommand is None:
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, BrokenPipeError):
             asyncio.run(_print_log(store, follow))
     elif ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
         # Ignoring --store here would verify another store than the one that was named.
@@ -41,7 +41,10 @@ def log(context: click.Context, follow: bool, store: str | None, as_json: bool) 
 @click.pass_context
 def verify(context: click.Context, store: str | None, as_json: bool) -> None:
     """Look for log rows that were edited, removed, inserted or moved."""
-    result = asyncio.run(_verify(store))
+    from rich.console import Console
+
+    with Console(stderr=True).status("Checking the log"):
+        result = asyncio.run(_verify(store))
     if as_json:
         print_json(
             {

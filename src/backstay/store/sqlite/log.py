@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache
 from sqlite3 import Connection
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 from backstay.protocol.strict_json import dumps
 from backstay.store import chain
-from backstay.store.contract import Entry, LoggedCall, Verification
+from backstay.store.contract import Entry, LoggedCall, StoreError, Verification
 
 # The columns that each kind of row fills, in the order in which they are hashed.
 _COMMON = "position, chain, sequence, time, call_id"
@@ -112,9 +113,15 @@ def page(db: Connection, after: int) -> list[LoggedCall]:
     size = 0
     with closing(rows):
         for position, time, names, values, affected, parent, outcome, *fields in rows:
-            arguments = None if values is None else _decode(values)
-            fields += (tuple(_decode(names)), arguments, affected, parent)
-            calls.append(LoggedCall(position, float(time), Entry(*fields), outcome))
+            try:
+                datetime.fromtimestamp(time, UTC)
+                arguments = None if values is None else _decode(values)
+                fields += (tuple(_decode(names)), arguments, affected, parent)
+            except (ArithmeticError, TypeError, ValueError):
+                raise StoreError(
+                    f"Row {position} of the log is damaged. Run: backstay log verify"
+                ) from None
+            calls.append(LoggedCall(position, time, Entry(*fields), outcome))
             size += len(names) + len(values or "")
             if size > _PAGE_CHARACTERS:
                 break

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import closing
@@ -99,12 +100,16 @@ class SqliteStore:
 
     async def _scan(self, query: Callable[[sqlite3.Connection, *Keys], T], *keys: *Keys) -> T:
         """Run a long read on a thread and a connection of its own."""
+        abandoned = threading.Event()
 
         def scan() -> T:
             with closing(connect(self._path)) as db:
+                db.set_progress_handler(abandoned.is_set, 100_000)
                 return query(db, *keys)
 
         try:
             return await asyncio.to_thread(scan)
         except Exception as error:
             raise store_error(self._path, error) from None
+        finally:
+            abandoned.set()  # Or else Ctrl-C would wait for the end of the scan.

@@ -1,0 +1,134 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from datetime import datetime
+
+import pytest
+
+from tests.store.helpers import entry, sql, with_store, write_calls
+from tests.support.waiting import PATIENCE
+
+
+def start(backstay, *options):
+    return backstay.start([*backstay.command, "log", *options], stdout=subprocess.PIPE)
+
+
+def test_each_call_is_one_json_line(backstay):
+    grant, _ = with_store(backstay.store, lambda s: s.add_grant("memory", "alice", None, None))
+    first = entry(grant=grant.id, argument_names=("text",), affected=3)
+    write_calls(
+        backstay.store,
+        [first, "input_required", "ok"],
+        [entry(decision="deny")],
+        [entry(decision="approval")],
+        [entry(arguments={"n": 1}, parent=first.id)],
+    )
+    output = backstay("log").stdout
+    assert backstay("log", "--json", "--store", backstay.store).stdout == output
+    lines = [json.loads(line) for line in output.splitlines()]
+    assert [line["outcome"] for line in lines] == ["ok", "refused", "refused", "unknown"]
+    moment = datetime.fromisoformat(lines[0].pop("time"))
+    assert moment.timestamp() == pytest.approx(time.time(), abs=600)
+    assert lines[0] == {
+        "id": first.id,
+        "server": "memory",
+        "tool": "add",
+        "user": "alice",
+        "decision": "allow",
+        "rule": "tools.add",
+        "affected": 3,
+        "outcome": "ok",
+        "grant": grant.id,
+        "argument_names": ["text"],
+    }
+    assert (lines[3]["arguments"], lines[3]["parent"]) == ({"n": 1}, first.id)
+
+
+def test_outside_text_cannot_drive_the_terminal(backstay):
+    tool = "\x1b[2J\x9b\u202e\n\u2028é"
+    write_calls(backstay.store, [entry(tool=tool)])
+    line = backstay("log").stdout.removesuffix("\n")
+    assert line.isprintable()
+    assert json.loads(line)["tool"] == tool
+
+
+def test_follow_waits_for_a_quick_outcome_but_not_for_ever(backstay):
+    write_calls(backstay.store, [entry(), "error"])
+    lines = map(json.loads, start(backstay, "--follow").popen.stdout)
+    assert next(lines)["outcome"] == "error"
+
+    async def call_slowly(store):
+        await store.commit(call := entry(), {})
+        time.sleep(0.5)
+        store.finish(call.id, "ok")
+        await store.commit(entry(), {})
+
+    with_store(backstay.store, call_slowly)
+    assert [next(lines)["outcome"], next(lines)["outcome"]] == ["ok", "unknown"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_quietly(backstay):
+    write_calls(backstay.store, [entry(), "ok"])
+    # A test run in the background would otherwise pass on that it ignores the signal.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = start(backstay, "--follow")
+    signal.signal(signal.SIGINT, previous)
+    process.popen.stdout.readline()
+    process.popen.send_signal(signal.SIGINT)
+    assert (process.popen.wait(PATIENCE), process.stderr) == (0, "")
+
+
+def test_a_closed_pipe_ends_quietly(backstay):
+    write_calls(backstay.store, *([entry(tool="x" * 100_000)] for _ in range(5)))
+    process = start(backstay)
+    process.popen.stdout.readline()
+    process.popen.stdout.close()
+    assert (process.popen.wait(PATIENCE), process.stderr) == (0, "")
+
+
+def test_verify_exits_1_on_a_fault(backstay):
+    write_calls(backstay.store, [entry(), "ok"])
+    assert backstay("log", "verify").stdout == "The log is intact (rows: 2, chains: 1).\n"
+    sql(backstay.store, "UPDATE log SET user = 'bob' WHERE position = 1")
+    fault = "Row 1 does not match its hash."
+    assert fault in backstay("log", "verify", status=1).stdout
+    report = backstay("log", "verify", "--json", "--store", "store.db", status=1).stdout
+    assert json.loads(report) == {"ok": False, "rows": 2, "chains": 1, "faults": [fault]}
+
+
+def test_verify_does_not_pass_a_store_that_is_not_there(backstay):
+    assert "no store file" in backstay("log", "verify", status=2).stderr
+    assert not backstay.store.exists()
+
+
+def test_an_option_before_verify_is_not_ignored(backstay):
+    assert "Options follow" in backstay("log", "--store", "other.db", "verify", status=2).stderr
+
+
+def test_a_bad_store_gets_one_line(backstay):
+    backstay.store.write_text("not a store\n" * 100)
+    [line] = backstay("log", status=2).stderr.splitlines()
+    assert "not a database" in line
+
+
+@pytest.mark.parametrize("edit", ["time = 1e300", "time = 'soon'", "argument_names = '['"])
+def test_a_mangled_row_points_to_verify(backstay, edit):
+    write_calls(backstay.store, [entry()])
+    sql(backstay.store, f"UPDATE log SET {edit}")
+    assert "backstay log verify" in backstay("log", status=1).stderr
+
+
+def test_the_documented_backup_of_a_store_in_use_is_whole(backstay, pytestconfig):
+    page = (pytestconfig.rootpath / "docs/log.md").read_text(encoding="utf-8")
+    statement = re.search(r'sqlite3 store\.db "(.+)"', page)[1]
+
+    async def back_up(store):
+        await store.commit(entry(), {})
+        sql(backstay.store, statement.replace("backup.db", str(backstay.folder / "backup.db")))
+
+    with_store(backstay.store, back_up)
+    assert "intact (rows: 1," in backstay("log", "verify", "--store", "backup.db").stdout
