@@ -40,7 +40,9 @@ class WatchedFile(Generic[T]):
         try:
             loaded = await asyncio.to_thread(self._load, self._path)
         except BadInput as error:
-            log.error("%s\nThe edit to %s is ignored. What was there stays in force.", error, self.name)
+            log.error(
+                "%s\nThe edit to %s is ignored. What was there stays in force.", error, self.name
+            )
             return
         if self._stamp() == self._tried:
             self.current = loaded

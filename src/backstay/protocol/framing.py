@@ -54,6 +54,13 @@ class EventBuffer:
         self._first_line = True
         self._reset()
 
+    def _reset(self) -> None:
+        self._name = b""
+        self._data = bytearray()
+        self._id: bytes | None = None
+        self._retry: int | None = None
+        self._oversize: Oversize | None = None
+
     def feed(self, chunk: bytes) -> list[Event | Oversize]:
         """Return the events that `chunk` completes."""
         if not chunk:
@@ -93,10 +100,3 @@ class EventBuffer:
         finished = self._oversize or (None if empty else event)
         self._reset()
         return finished
-
-    def _reset(self) -> None:
-        self._name = b""
-        self._data = bytearray()
-        self._id: bytes | None = None
-        self._retry: int | None = None
-        self._oversize: Oversize | None = None

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from backstay.protocol.strict_json import InvalidJson, Json, fold, loads
+from backstay.settings import settings
 
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 MODERN_VERSION = "2026-07-28"
@@ -164,3 +165,8 @@ def check_version(message: Json) -> None:
     if requested != MODERN_VERSION:
         versions = {"supported": [MODERN_VERSION], "requested": requested}
         raise ProtocolError(UNSUPPORTED_VERSION, "Unsupported protocol version.", versions)
+
+
+def too_large() -> ProtocolError:
+    limit = settings().max_message_bytes
+    return ProtocolError(INVALID_REQUEST, f"The message is larger than {limit} bytes.")

@@ -107,7 +107,9 @@ class ChildConnection(Connection):
         lines = LineBuffer(8192)
         while chunk := await stderr.read(CHUNK):
             for line in lines.feed(chunk):
-                text = "(a long line)" if isinstance(line, Oversize) else line.decode(errors="replace")
+                text = (
+                    "(a long line)" if isinstance(line, Oversize) else line.decode(errors="replace")
+                )
                 for secret in secrets:
                     text = text.replace(secret, "***")
                 log.info("[%s] %s", self.server, printable(text.rstrip()))

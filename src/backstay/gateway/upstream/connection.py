@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from backstay.gateway.tasks import spawn
-from backstay.guard.backend import BackendError
+from backstay.guard.backend import BackendError, NotSent
 from backstay.protocol import messages
 from backstay.protocol.framing import EDGE, Oversize
 from backstay.protocol.messages import SUBSCRIPTION_KEY, ProtocolError, params_of
@@ -23,6 +23,14 @@ log = logging.getLogger("backstay")
 # Far above the numbers that appear as ids inside results, for the sake of `_discard`.
 _FIRST_ID = 1_000_000_000
 _ID = re.compile(rb'"id"\s*:\s*"?(\d{10})')
+
+
+class SessionLost(NotSent):
+    """The server no longer knows the session."""
+
+
+class Busy(NotSent):
+    """A cap of Backstay's own has been reached."""
 
 
 class Listener:
@@ -42,13 +50,12 @@ class Listener:
 
 
 class Pending:
-    __slots__ = ("client_id", "id", "listener", "method", "reply", "since", "token")
+    __slots__ = ("client_id", "id", "listener", "method", "reply", "token")
 
     def __init__(self, id: int, request: Json, listener: Listener) -> None:
         self.id, self.client_id, self.method = id, request["id"], request["method"]
         self.token = messages.meta_of(request).get("progressToken")
         self.listener = listener
-        self.since = time.monotonic()
         self.reply: asyncio.Future[Json | BackendError] = asyncio.get_running_loop().create_future()
 
     def settle(self, reply: Json | BackendError) -> None:
@@ -62,6 +69,8 @@ class Connection(ABC):
     def __init__(self, server: str, listener: Listener, pooled: bool) -> None:
         self.server = server
         self.lost = False
+        self.doubtful = False  # There are signs that it is lost.
+        self.refused_post = False  # The sign of a server that has only the old HTTP+SSE.
         self.pending: dict[int, Pending] = {}
         # Awaited between reads, so that a slow client slows the server down.
         self.pace: Callable[[], Awaitable[object]] | None = None
@@ -82,7 +91,7 @@ class Connection(ABC):
     async def close(self) -> None: ...
 
     async def check(self) -> None:  # noqa: B027 (most transports notice a loss by themselves)
-        """Find out, before a tool call is risked, whether the connection has been lost."""
+        """Settle a doubt before a tool call, which cannot be sent again, is risked on it."""
 
     async def request(self, request: Json, listener: Listener) -> Json:
         """Return the server's response, under the request's own id."""
@@ -169,7 +178,7 @@ class Connection(ABC):
         return self.pending.get(id) if type(id) is int else None
 
     def _discard(self, edges: bytes, why: str) -> None:
-        """Nothing unparsed is passed on. If it was a response, its caller must not wait for ever."""
+        """Nothing unparsed is passed on. If it was a response, its caller must not hang."""
         problem = f"The server {self.server} sent a message that Backstay dropped. {why}"
         if time.monotonic() > self._next_complaint:
             self._next_complaint = time.monotonic() + 10

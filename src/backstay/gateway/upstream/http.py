@@ -7,8 +7,8 @@ import aiohttp
 
 from backstay.gateway.config import Target
 from backstay.gateway.tasks import spawn
-from backstay.gateway.upstream.connection import Connection, Listener, Pending
-from backstay.gateway.upstream.web import EVENT_STREAM, Endpoint, SessionLost
+from backstay.gateway.upstream.connection import Connection, Listener, Pending, SessionLost
+from backstay.gateway.upstream.web import EVENT_STREAM, Endpoint
 from backstay.guard.backend import BackendError, NotSent
 from backstay.protocol import headers, messages
 from backstay.protocol.framing import Oversize
@@ -29,18 +29,16 @@ class Cursor:
 class HttpConnection(Connection):
     def __init__(self, server: str, listener: Listener, pooled: bool, target: Target) -> None:
         super().__init__(server, listener, pooled)
-        self.refused_post = False  # The sign of a server that has only the old transport.
         self._endpoint = Endpoint(server, target)
         self._session: dict[str, str] = {}
         self._notices: asyncio.Task[None] | None = None
-        self._doubtful = False
 
     async def open(self) -> None:
         """Nothing is open until the first request."""
 
     async def check(self) -> None:
-        if self._doubtful and headers.SESSION in self._session:
-            self._doubtful = False
+        self.doubtful = False
+        if headers.SESSION in self._session:
             with suppress(BackendError, TimeoutError):
                 await asyncio.wait_for(self.request(messages.request("ping", {}), Listener()), 5)
 
@@ -53,7 +51,7 @@ class HttpConnection(Connection):
         try:
             response = await self._endpoint.post(dumps(message), extra)
         except BackendError:
-            self._doubtful = True
+            self.doubtful = True
             raise
         cursor = Cursor()
         try:
@@ -72,7 +70,7 @@ class HttpConnection(Connection):
         if not pending.reply.done() and not modern:
             await self._resume(pending, cursor)
         if not pending.reply.done():
-            self._doubtful = True
+            self.doubtful = True
             raise BackendError(f"The server {self.server} ended its answer without a result.")
         if pending.method == "initialize" and isinstance(reply := pending.reply.result(), dict):
             version = reply.get("result", {}).get("protocolVersion")
@@ -95,7 +93,7 @@ class HttpConnection(Connection):
     def _check_status(self, response: aiohttp.ClientResponse, sent: dict[str, str]) -> None:
         # The specification says 404 for a session that is gone. Many servers say 400.
         if headers.SESSION in sent and response.status == 400:
-            self._doubtful = True
+            self.doubtful = True
         if headers.SESSION in sent and response.status == 404:
             self.lost = True
             raise SessionLost(
@@ -161,7 +159,7 @@ class HttpConnection(Connection):
             opened.set()
             if status is not None and 300 <= status < 500 and status not in (409, 429):
                 return  # The server offers no such stream, or no longer knows the session.
-            self._doubtful = True
+            self.doubtful = True
             failures = 0 if status == 200 else min(failures + 1, 10)
             await asyncio.sleep(min(cursor.pause * 2**failures, LONGEST_PAUSE_SECONDS))
 
@@ -178,7 +176,7 @@ class HttpConnection(Connection):
             if opened:
                 opened.set()
             if response.status != 200:
-                self._doubtful = self._doubtful or response.status != 405
+                self.doubtful = self.doubtful or response.status != 405
                 return response.status
             if response.content_type != EVENT_STREAM:
                 return 405

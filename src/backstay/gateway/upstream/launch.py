@@ -10,11 +10,12 @@ from pathlib import Path
 from backstay.gateway.config import Target
 from backstay.guard.backend import NotSent
 
-_MINIMAL_ENV = frozenset(
-    "HOME LANG LC_ALL LOGNAME PATH SHELL TERM TMPDIR TZ USER "
-    "APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE "
-    "PROGRAMFILES SYSTEMDRIVE SYSTEMROOT TEMP TMP USERNAME USERPROFILE".split()
-)
+_MINIMAL_ENV = {
+    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
+    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES"),
+    *("PROCESSOR_ARCHITECTURE", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME"),
+    "USERPROFILE",
+}
 
 
 def environment(target: Target, inherit: bool) -> dict[str, str]:

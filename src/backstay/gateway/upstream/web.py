@@ -23,10 +23,6 @@ EVENT_STREAM = "text/event-stream"
 _BROKEN = (aiohttp.ClientError, OSError)
 
 
-class SessionLost(NotSent):
-    """The server no longer knows the session."""
-
-
 @cache
 def client() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(

@@ -1,0 +1,52 @@
+import getpass
+import os
+from functools import partial
+from pathlib import Path
+
+import click
+
+from backstay.cli.options import store_option
+from backstay.errors import BadInput
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--policy", type=click.Path(path_type=Path), metavar="FILE", help="The policy.")
+@click.option("--user", metavar="ID", help="Who is calling. By default, your login name.")
+@click.option("--name", help="The server's name in the log. By default, from its command or URL.")
+@click.option("--url", help="The server's URL, in place of a command.")
+@click.option("--header", "headers", multiple=True, metavar='"K: V"', help="Sent to the URL.")
+@store_option
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+def run(
+    policy: Path | None,
+    user: str | None,
+    name: str | None,
+    url: str | None,
+    headers: tuple[str, ...],
+    store: str | None,
+    command: tuple[str, ...],
+) -> None:
+    """Guard one server, for a client that speaks on standard input and output."""
+    from backstay.cli.target import name_for, target_from
+    from backstay.gateway.config import ServerEntry
+    from backstay.gateway.stdio import run_stdio
+    from backstay.gateway.tasks import run_until_stopped
+    from backstay.guard.caller import Caller, check_user
+    from backstay.guard.guard import new_id
+
+    target = target_from(command, url, headers)
+    name = name_for(target, name)
+    user = _login_name() if user is None else user
+    check_user(user)
+    if policy is None:
+        click.echo("No --policy was given, so every tool call is refused.", err=True)
+    path = policy and Path(os.path.normpath(policy.absolute()))
+    entry = ServerEntry(name, target, path, inherit_env=True)
+    run_until_stopped(partial(run_stdio, entry, Caller(name, user, session=new_id()), store))
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):
+        raise BadInput("Your login name cannot be found. Give one with --user.") from None

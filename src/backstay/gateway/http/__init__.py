@@ -1,0 +1,1 @@
+"""`backstay serve`: Streamable HTTP towards clients, in both eras."""

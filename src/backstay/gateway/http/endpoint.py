@@ -1,0 +1,151 @@
+"""The MCP endpoint, /mcp/<server>/."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from aiohttp import web
+
+from backstay.gateway.http.gateway import Gateway
+from backstay.gateway.http.replies import Refused, json_reply
+from backstay.gateway.http.session import Session
+from backstay.gateway.http.signin import sign_in
+from backstay.gateway.screen import LEGACY_ONLY
+from backstay.guard.caller import Caller
+from backstay.protocol import headers, messages
+from backstay.protocol.messages import LEGACY_VERSIONS, MODERN_VERSION, ProtocolError
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+from backstay.store.contract import Grant
+
+_ONCE_ONLY = ("mcp-method", "mcp-name", "mcp-protocol-version")
+
+
+async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web.StreamResponse:
+    caller, grant = await sign_in(request, gateway.store, server)
+    if request.method not in ("POST", "GET", "DELETE"):
+        raise Refused(405, "Use POST.", headers={"Allow": "GET, POST, DELETE"})
+    message: Json = {}
+    try:
+        if request.method == "POST":
+            message = messages.parse_message(await _body(request))
+        version = request.headers.get(headers.VERSION)
+        if headers.SESSION in request.headers and version != MODERN_VERSION:
+            return await _in_session(gateway, caller, request, message)
+        if version not in (None, *LEGACY_VERSIONS) or messages.is_modern(message):
+            return await _modern(gateway, caller, grant, request, message)
+        if message.get("method") == "initialize" and "id" in message:
+            return await _initialize(gateway, caller, grant, request, message)
+        raise ProtocolError(
+            messages.INVALID_REQUEST, f"Send {headers.SESSION}, or start with initialize."
+        )
+    except ProtocolError as error:
+        status = 404 if error.code in (messages.METHOD_NOT_FOUND, messages.SESSION_ENDED) else 400
+        return json_reply(
+            error.response(message.get("id") if "method" in message else None), status
+        )
+
+
+async def _body(request: web.BaseRequest) -> bytes:
+    limit = settings().max_message_bytes
+    if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
+        raise Refused(415, "Send the message as application/json.")
+    if (request.content_length or 0) > limit:
+        raise Refused(413, str(messages.too_large()))
+    body = bytearray()
+    try:
+        body += request.content.read_nowait()
+        if not request.content.at_eof():
+            async with asyncio.timeout(settings().max_transfer_seconds):
+                while len(body) <= limit and (chunk := await request.content.readany()):
+                    body += chunk
+    except TimeoutError:
+        raise Refused(408, "The message took too long to arrive.") from None
+    except web.RequestPayloadError:
+        raise Refused(400, "The body of the request is malformed.") from None
+    if len(body) > limit:
+        raise Refused(413, str(messages.too_large()))
+    return bytes(body)
+
+
+async def _open(
+    gateway: Gateway, caller: Caller, grant: Grant, version: object, named: bool
+) -> Session:
+    if (entry := gateway.config.servers.get(caller.server)) is None:
+        raise Refused(404, "Backstay's configuration has no server of this name.")
+    policy = await gateway.policy(Path(grant.policy) if grant.policy else entry.policy)
+    return gateway.open_session(entry, policy, caller, version, named)
+
+
+async def _initialize(
+    gateway: Gateway, caller: Caller, grant: Grant, request: web.BaseRequest, message: Json
+) -> web.StreamResponse:
+    version = messages.params_of(message).get("protocolVersion")
+    session = await _open(gateway, caller, grant, version, named=True)
+    try:
+        return await session.answer(request, message)
+    finally:
+        if not session.version:
+            gateway.end_session(session)
+
+
+async def _in_session(
+    gateway: Gateway, caller: Caller, request: web.BaseRequest, message: Json
+) -> web.StreamResponse:
+    if (session := gateway.find_session(request.headers[headers.SESSION], caller)) is None:
+        raise ProtocolError(messages.SESSION_ENDED, "No such session. Start again with initialize.")
+    if request.headers.get(headers.VERSION) not in (None, session.version, *LEGACY_VERSIONS):
+        raise ProtocolError(messages.INVALID_REQUEST, f"This {headers.VERSION} is not supported.")
+    if message.get("method") == "initialize":
+        raise ProtocolError(messages.INVALID_REQUEST, "This session has been initialized already.")
+    session.visitors += 1
+    try:
+        if request.method == "DELETE":
+            gateway.end_session(session)
+            return web.Response()
+        if request.method == "GET":
+            return await session.listen(request)
+        if "method" in message and "id" in message:
+            return await session.answer(request, message)
+        session.relay.accept(message)
+        return _accepted(message)
+    finally:
+        session.visitors -= 1
+        session.last_used = time.monotonic()
+
+
+async def _modern(
+    gateway: Gateway, caller: Caller, grant: Grant, request: web.BaseRequest, message: Json
+) -> web.StreamResponse:
+    if request.method != "POST":
+        raise Refused(405, "This protocol version has POST only.", headers={"Allow": "POST"})
+    if "method" not in message:
+        raise ProtocolError(messages.INVALID_REQUEST, "This protocol version takes no responses.")
+    if "id" not in message:
+        return _accepted(message)  # This era defines none over HTTP, so there is nothing to relay.
+    mirrored = _mirrored_headers(request)
+    headers.check_routing(message, request.headers)
+    messages.check_version(message)
+    if message["method"] in LEGACY_ONLY:
+        raise ProtocolError(messages.METHOD_NOT_FOUND, "This protocol version has no such method.")
+    session = await _open(gateway, caller, grant, MODERN_VERSION, named=False)
+    try:
+        return await session.answer(request, message, mirrored)
+    finally:
+        gateway.end_session(session, "The client closed the request.")
+
+
+def _accepted(message: Json) -> web.Response:
+    if not message.get("method", "notifications/").startswith("notifications/"):
+        raise ProtocolError(messages.INVALID_REQUEST, "A request needs an id.")
+    return web.Response(status=202)
+
+
+def _mirrored_headers(request: web.BaseRequest) -> dict[str, str]:
+    seen: dict[str, str] = {}
+    for name, value in request.headers.items():
+        if (name := name.lower()) in _ONCE_ONLY or name.startswith(headers.PARAM_PREFIX):
+            if name in seen or not (value.isascii() and value.isprintable()):
+                raise ProtocolError(messages.HEADER_MISMATCH, f"{name} is repeated or malformed.")
+            seen[name] = value
+    return {name: value for name, value in seen.items() if name not in _ONCE_ONLY}

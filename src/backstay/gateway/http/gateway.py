@@ -1,0 +1,156 @@
+"""What `serve` holds: its configuration, policies and sessions, and their upkeep."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections import OrderedDict
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from backstay.errors import BadInput
+from backstay.gateway.config import Config, ServerEntry
+from backstay.gateway.http.replies import Refused
+from backstay.gateway.http.session import Session
+from backstay.gateway.reloading import POLL_SECONDS, PolicyFile, WatchedFile, policy_file
+from backstay.gateway.upstream.pool import Pool
+from backstay.guard.caller import Caller
+from backstay.guard.guard import new_id
+from backstay.protocol.messages import BUSY, MODERN_VERSION
+from backstay.settings import settings
+from backstay.store.contract import Store, StoreError
+
+log = logging.getLogger("backstay")
+
+
+class Gateway:
+    def __init__(self, config: WatchedFile[Config], store: Store) -> None:
+        self.store = store
+        self._config = config
+        self._policies: dict[Path | None, PolicyFile] = {}
+        self._loading = asyncio.Lock()
+        self._pool = Pool()
+        # Legacy sessions by id, the one that has been unused for longest first.
+        self._named: OrderedDict[str, Session] = OrderedDict()
+        self._by_grant: dict[str, set[Session]] = {}
+        self._count = 0
+        for entry in self.config.servers.values():
+            if entry.policy not in self._policies:
+                self._policies[entry.policy] = policy_file(entry.policy)
+                self._policies[entry.policy].load()
+        config.listeners.add(self._drop_changed_servers)
+
+    @property
+    def config(self) -> Config:
+        return self._config.current or Config()
+
+    async def policy(self, path: Path | None) -> PolicyFile:
+        """One that does not load refuses every call, until an edit mends it."""
+        if path not in self._policies:
+            async with self._loading:
+                if path not in self._policies:
+                    policy = policy_file(path)
+                    try:
+                        await asyncio.to_thread(policy.load)
+                    except BadInput as error:
+                        log.error("%s\nCalls under this policy are refused.", error)
+                    self._policies[path] = policy
+        return self._policies[path]
+
+    def open_session(
+        self, entry: ServerEntry, policy: PolicyFile, caller: Caller, version: object, named: bool
+    ) -> Session:
+        self._make_room()
+        id = secrets.token_urlsafe(24) if named else None
+        if named:
+            caller = replace(caller, session=new_id())  # Not the id, which the store must not see.
+            version = None if version == MODERN_VERSION else version
+        link = self._pool.link_for(entry, caller, version)
+        session = Session(id, self.store, policy, caller, link)
+        if id:
+            self._named[id] = session
+        self._by_grant.setdefault(caller.grant or "", set()).add(session)
+        self._count += 1
+        return session
+
+    def find_session(self, id: str, caller: Caller) -> Session | None:
+        """A session is not a credential: to anyone but its owner, it does not exist."""
+        session = self._named.get(id)
+        if session is None:
+            return None
+        owner = session.relay.caller
+        if (owner.grant, owner.user, owner.server) != (caller.grant, caller.user, caller.server):
+            return None
+        self._named.move_to_end(id)
+        return session
+
+    def end_session(self, session: Session, why: str = "The session has ended.") -> None:
+        grant = session.relay.caller.grant or ""
+        if session not in self._by_grant.get(grant, ()):
+            return
+        self._by_grant[grant].remove(session)
+        if not self._by_grant[grant]:
+            del self._by_grant[grant]
+        self._named.pop(session.id or "", None)
+        self._count -= 1
+        session.end(why)
+        self._pool.release(session.relay.link)
+
+    async def keep_up(self) -> None:
+        await asyncio.gather(self._config.watch(), self._watch_policies(), self._watch_sessions())
+
+    async def close(self) -> None:
+        sessions = self._sessions()
+        for session in sessions:
+            self.end_session(session, "Backstay is stopping.")
+        tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._pool.close()
+
+    def _sessions(self) -> list[Session]:
+        return [session for sessions in self._by_grant.values() for session in sessions]
+
+    def _make_room(self) -> None:
+        """Many clients leave without a word, so the longest unused session gives way."""
+        if self._count < (limit := settings().max_sessions):
+            return
+        unused = (s for s in self._named.values() if not (s.visitors or s.relay.open))
+        if (oldest := next(unused, None)) is None:
+            why = f"All {limit} sessions are in use. Try again later."
+            raise Refused(503, why, BUSY, {"Retry-After": "1"})
+        self.end_session(oldest)
+
+    async def _watch_policies(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            for policy in list(self._policies.values()):
+                await policy.refresh()
+
+    async def _watch_sessions(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            with suppress(StoreError):  # Then nobody can sign in or call, either.
+                await self._drop_ended_grants()
+            self._drop_idle_sessions()
+            self._pool.expire(set(self.config.servers.values()))
+
+    async def _drop_ended_grants(self) -> None:
+        if grants := set(self._by_grant):
+            for grant in grants - await self.store.standing_grants(grants):
+                for session in list(self._by_grant.get(grant, ())):
+                    self.end_session(session, "The grant has expired or was revoked.")
+
+    def _drop_idle_sessions(self) -> None:
+        stale = time.monotonic() - settings().max_idle_seconds
+        idle = [s for s in self._named.values() if s.last_used < stale]
+        for session in idle:
+            if not (session.visitors or session.relay.open):
+                self.end_session(session)
+
+    def _drop_changed_servers(self) -> None:
+        for session in self._sessions():
+            entry = session.relay.link.entry
+            if self.config.servers.get(entry.name) != entry:
+                self.end_session(session, "The server's configuration has changed.")

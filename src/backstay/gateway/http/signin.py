@@ -1,0 +1,74 @@
+"""Who sent an HTTP request, and whether it may come from where it did."""
+
+import ipaddress
+import logging
+from collections.abc import Collection
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from backstay.errors import BadInput
+from backstay.gateway.http.replies import Refused
+from backstay.guard.caller import Caller, check_user
+from backstay.protocol.messages import FORBIDDEN, INTERNAL_ERROR
+from backstay.store.contract import Grant, Store, StoreError
+
+USER_HEADER = "Backstay-User"
+
+log = logging.getLogger("backstay")
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def check_origin(request: web.BaseRequest, allowed_hosts: Collection[str]) -> None:
+    """Keep out web pages, which can reach a private port by pointing their own name at it."""
+    host, is_address = _host_of("//" + request.headers.get("Host", ""))
+    if not (is_address or host in _LOOPBACK or host in allowed_hosts):
+        raise Refused(421, "This Host is not known. Add it to allowed_hosts.", FORBIDDEN)
+    if (origin := request.headers.get("Origin")) is not None:
+        host, _ = _host_of(origin)
+        if host not in _LOOPBACK and host not in allowed_hosts:
+            raise Refused(403, "This Origin is not allowed. Add it to allowed_hosts.", FORBIDDEN)
+
+
+async def sign_in(request: web.BaseRequest, store: Store, server: str) -> tuple[Caller, Grant]:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    grant = None
+    try:
+        if scheme.lower() == "bearer" and token.isascii():
+            grant = await store.grant_for(token.strip())
+    except StoreError as error:
+        log.error("%s", error)
+        raise Refused(503, "Backstay's store is not working.", INTERNAL_ERROR) from None
+    if grant is None or grant.server != server:
+        raise Refused(
+            401,
+            "Send the token of a current grant for this server, as Authorization: Bearer TOKEN.",
+            FORBIDDEN,
+            {"WWW-Authenticate": 'Bearer error="invalid_token"' if scheme else "Bearer"},
+        )
+    named = request.headers.getall(USER_HEADER, [])
+    if grant.user is not None:
+        if named:
+            raise Refused(403, f"Only a delegate grant may send {USER_HEADER}.", FORBIDDEN)
+        return Caller(server, grant.user, grant.id), grant
+    if len(named) != 1:
+        raise Refused(400, f"A delegate grant names its user in one {USER_HEADER} header.")
+    try:
+        check_user(named[0])
+    except BadInput as error:
+        raise Refused(400, str(error)) from None
+    return Caller(server, named[0], grant.id, delegated=True), grant
+
+
+@lru_cache(maxsize=64)
+def _host_of(url: str) -> tuple[str | None, bool]:
+    """The host, and whether it is an IP address."""
+    host = None
+    try:
+        host = urlsplit(url).hostname
+        ipaddress.ip_address(host or "")
+    except ValueError:
+        return host, False
+    return host, True

@@ -1,0 +1,88 @@
+"""A `tools/call` request, as the guard's back end."""
+
+from contextlib import suppress
+
+from backstay.gateway.exchange import Exchange
+from backstay.gateway.screen import NOTHING_PASSES, screen_result
+from backstay.gateway.upstream.link import Link
+from backstay.guard.backend import BackendError, Rejected
+from backstay.guard.guard import Guard
+from backstay.guard.rounds import Round
+from backstay.protocol import headers, messages
+from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
+from backstay.protocol.strict_json import Json
+
+
+class ToolCall:
+    def __init__(self, guard: Guard, link: Link, exchange: Exchange) -> None:
+        self._guard, self._link, self._exchange = guard, link, exchange
+        self._request = exchange.request
+        self._params = dict(messages.params_of(exchange.request))
+        self._modern = messages.is_modern(exchange.request)
+        self._mirrors: headers.Mirrors = {}
+
+    async def run(self) -> Json:
+        tool, arguments = self._tool_and_arguments()
+        round = self._take_round()
+        sent = self._exchange.outlet.param_headers
+        policy = self._guard.policy.current
+        if self._modern and (sent is not None or self._link.target.url):
+            # If the list cannot be read, an HTTP server still checks the headers itself.
+            with suppress(BackendError):
+                if policy and not policy.hides(tool):
+                    self._mirrors = headers.mirrors_of(await self.schema(tool)) or {}
+            if sent is not None:
+                headers.check_params(self._mirrors, arguments, sent)
+        result = await self._guard.call(tool, arguments, self, round)
+        return {"resultType": "complete", **result} if self._modern else result
+
+    async def schema(self, tool: str) -> Json | None:
+        definition = await self._link.catalog.definition(tool, like=self._request)
+        schema = definition and definition.get("inputSchema")
+        return schema if isinstance(schema, dict) else None
+
+    async def forward(self, arguments: Json) -> Json:
+        if arguments:
+            self._params["arguments"] = arguments
+        if self._modern:
+            sent = self._exchange.outlet.param_headers or {}
+            self._exchange.headers = {**sent, **headers.param_headers(self._mirrors, arguments)}
+        reply = await self._link.request({**self._request, "params": self._params}, self._exchange)
+        if "error" in reply:
+            if reply["error"]["code"] == messages.HEADER_MISMATCH:
+                self._link.catalog.forget()
+            raise Rejected(reply["error"])
+        policy = self._guard.policy.current or NOTHING_PASSES
+        return screen_result(policy, self._request, reply["result"])
+
+    def _tool_and_arguments(self) -> tuple[str, Json]:
+        tool, arguments = self._params.get("name"), self._params.get("arguments")
+        # A server that trims a name, or cuts it at a NUL, would run a tool that was not judged.
+        if not (
+            isinstance(tool, str)
+            and 0 < len(tool) <= MAX_NAME_LENGTH
+            and tool.isprintable()
+            and tool == tool.strip()
+        ):
+            raise ProtocolError(
+                INVALID_PARAMS,
+                f"A tool's name is 1 to {MAX_NAME_LENGTH} visible characters, no outer spaces.",
+            )
+        if arguments is None:
+            return tool, {}
+        if not isinstance(arguments, dict):
+            raise ProtocolError(INVALID_PARAMS, "arguments is an object.")
+        if fault := messages.look_alike(arguments):
+            raise ProtocolError(INVALID_PARAMS, fault)
+        return tool, arguments
+
+    def _take_round(self) -> Round | None:
+        """Put the server's own state back in place of ours."""
+        if (state := self._params.pop("requestState", None)) is None:
+            return None
+        if not isinstance(state, str):
+            raise ProtocolError(INVALID_PARAMS, "requestState is a string.")
+        round = Round.from_state(state)
+        if round.server_state is not None:
+            self._params["requestState"] = round.server_state
+        return round

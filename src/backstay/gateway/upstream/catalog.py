@@ -1,0 +1,65 @@
+"""A server's tool definitions, as Backstay last read them."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from backstay.guard.backend import BackendError, Rejected
+from backstay.protocol import messages
+from backstay.protocol.strict_json import Json, dumps
+from backstay.settings import settings
+
+FRESH_SECONDS = 30  # Not every server announces a change.
+MISS_SECONDS = 1  # How often a name that is not listed may cause another listing.
+MAX_PAGES = 1000
+
+
+class Catalog:
+    def __init__(self, ask: Callable[[Json], Awaitable[Json]]) -> None:
+        self._ask = ask
+        self._tools: dict[str, Json] = {}
+        self._read_at: float | None = None
+        self._changes = 0
+        self._reading = asyncio.Lock()
+
+    def forget(self) -> None:
+        self._read_at = None
+        self._changes += 1
+
+    async def definition(self, tool: str, like: Json) -> Json | None:
+        return (await self.tools(like, wanted=tool)).get(tool)
+
+    async def tools(self, like: Json, wanted: str | None = None) -> dict[str, Json]:
+        """The definitions by name, read if need be in the era of the request `like`."""
+        if not self._is_fresh(wanted):
+            async with self._reading:
+                if not self._is_fresh(wanted):
+                    changes = self._changes
+                    self._tools = await self._read(like)
+                    self._read_at = time.monotonic() if changes == self._changes else None
+        return self._tools
+
+    def _is_fresh(self, wanted: str | None) -> bool:
+        lifetime = FRESH_SECONDS if wanted is None or wanted in self._tools else MISS_SECONDS
+        return self._read_at is not None and time.monotonic() - self._read_at < lifetime
+
+    async def _read(self, like: Json) -> dict[str, Json]:
+        tools: dict[str, Json] = {}
+        params: Json = {}
+        size = 0
+        for _ in range(MAX_PAGES):
+            reply = await self._ask(messages.request("tools/list", params, like))
+            if "error" in reply:
+                raise Rejected(reply["error"])
+            page = reply["result"].get("tools")
+            if not isinstance(page, list):
+                raise BackendError("The server's tool list is not a list.")
+            if (size := size + len(dumps(page))) > settings().max_message_bytes:
+                break
+            for tool in page:
+                if isinstance(tool, dict) and isinstance(tool.get("name"), str):
+                    tools[tool["name"]] = tool
+            if (cursor := reply["result"].get("nextCursor")) in (None, ""):
+                return tools
+            params = {"cursor": cursor}
+        raise BackendError("The server's tool list does not end.")

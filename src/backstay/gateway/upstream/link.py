@@ -1,0 +1,221 @@
+"""The way to one server, for one session or for a pool of them. It reconnects by itself."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from backstay import __version__
+from backstay.gateway.config import ServerEntry, Target
+from backstay.gateway.upstream.catalog import Catalog
+from backstay.gateway.upstream.child import ChildConnection
+from backstay.gateway.upstream.connection import Connection, Listener, SessionLost
+from backstay.guard.backend import BackendError, NotSent
+from backstay.protocol import messages
+from backstay.protocol.messages import params_of
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+
+HANDSHAKE_SECONDS = 180  # A first `npx -y` downloads the server.
+MAX_REPLAYS = 1000
+
+log = logging.getLogger("backstay")
+
+_INITIALIZED = messages.notification("notifications/initialized")
+
+
+class Link(Listener):
+    def __init__(
+        self,
+        entry: ServerEntry,
+        target: Target,
+        pooled: bool = False,
+        make_room: Callable[["Link"], Awaitable[None]] | None = None,
+    ) -> None:
+        self.entry, self.target, self.pooled = entry, target, pooled
+        self.members: set[Listener] = set()
+        self.catalog = Catalog(self.request)
+        self.connection: Connection | None = None
+        self.pace: Callable[[], Awaitable[object]] | None = None
+        self.last_used = time.monotonic()
+        self.open_requests = 0
+        self._make_room = make_room
+        self._closed = False
+        # Held while connecting and shaking hands, so that requests keep their order behind that.
+        self._gate = asyncio.Lock()
+        # What a new connection must be told, to stand where the lost one stood.
+        self._replays: dict[str, Json] = {}
+        self._greeting: Json | None = None
+        self._legacy_only: Json | None = None
+        self._old_sse = False
+
+    async def request(self, request: Json, listener: Listener | None = None) -> Json:
+        """Return the server's response. A tool call is sent once at most."""
+        method, listener = request["method"], listener or Listener()
+        self.open_requests += 1
+        try:
+            if method == "tools/call":
+                return await (await self.connect(check=True)).request(request, listener)
+            if method == "initialize":
+                return await self._initialize(request, listener)
+            if method == "server/discover":
+                return await self._discover(request, listener)
+            if self.pooled and method in ("logging/setLevel", "resources/unsubscribe"):
+                return messages.result(request["id"], {})  # They would act on others' sessions.
+            try:
+                reply = await (await self.connect(check=True)).request(request, listener)
+            except SessionLost:
+                reply = await (await self.connect()).request(request, listener)
+            if "result" in reply:
+                self._remember(request)
+            return reply
+        finally:
+            self.open_requests -= 1
+            self.last_used = time.monotonic()
+
+    async def notify(self, notification: Json) -> None:
+        if self.pooled:
+            return
+        async with self._gate, asyncio.timeout(settings().max_transfer_seconds):
+            if notification["method"] == _INITIALIZED["method"] and self._replays:
+                self._replays["initialized"] = notification
+            if self.connection and not self.connection.lost:
+                await self.connection.send(notification)
+
+    async def connect(self, check: bool = False) -> Connection:
+        async with self._gate:
+            if check and self.connection and self.connection.doubtful:
+                await self.connection.check()
+            return await self._connected()
+
+    async def disconnect(self) -> None:
+        connection, self.connection = self.connection, None
+        if connection:
+            await connection.close()
+
+    async def close(self) -> None:
+        self._closed = True
+        await self.disconnect()
+
+    def hear(self, message: Json, connection: Connection) -> None:
+        """Hand out a message that names no request, unless it might be another caller's."""
+        method = message["method"]
+        if not self.pooled or (
+            "id" not in message and method.endswith(("/list_changed", "/updated"))
+        ):
+            listeners = list(self.members)
+        elif method == "notifications/message" and not self.entry.shared:
+            waiting = [p for p in connection.pending.values() if p.method != "subscriptions/listen"]
+            listeners = [waiting[0].listener] if len(waiting) == 1 else []
+        else:
+            listeners = []
+        if method == "notifications/tools/list_changed":
+            self.catalog.forget()
+        for listener in listeners or [Listener()]:
+            listener.hear(message, connection)
+
+    async def _connected(self) -> Connection:
+        if self.connection and not self.connection.lost:
+            return self.connection
+        await self.disconnect()
+        if self._make_room and self.target.command:
+            await self._make_room(self)
+        connection = self.connection = self._new_connection()
+        connection.pace = self.pace
+        self.catalog.forget()
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                await connection.open()
+                if self._closed:
+                    raise NotSent("The session has ended.")
+                for message in list(self._replays.values()):
+                    await self._replay(connection, message)
+        except BaseException as error:
+            self.connection = None
+            await connection.close()
+            if isinstance(error, BackendError | TimeoutError):
+                raise NotSent(str(error) or f"The server {self.entry.name} is silent.") from None
+            raise
+        return connection
+
+    def _new_connection(self) -> Connection:
+        common = (self.entry.name, self, self.pooled, self.target)
+        if self.target.command:
+            return ChildConnection(*common, self.entry.inherit_env)
+        # Imported late: aiohttp would double the start-up time of `run` for a command.
+        from backstay.gateway.upstream.http import HttpConnection
+        from backstay.gateway.upstream.old_sse import OldSseConnection
+
+        return OldSseConnection(*common) if self._old_sse else HttpConnection(*common)
+
+    async def _replay(self, connection: Connection, message: Json) -> None:
+        if "id" not in message:
+            return await connection.send(message)
+        reply = await connection.request(message, Listener())
+        if "error" in reply and message["method"] == "initialize":
+            raise NotSent(f"The server {self.entry.name} refuses to start a new session.")
+        return None
+
+    def _remember(self, request: Json) -> None:
+        method, uri = request["method"], params_of(request).get("uri")
+        if method == "logging/setLevel":
+            self._replays[method] = request
+        elif method == "resources/subscribe" and len(self._replays) < MAX_REPLAYS:
+            self._replays[f"subscribe {uri}"] = request
+        elif method == "resources/unsubscribe":
+            self._replays.pop(f"subscribe {uri}", None)
+
+    async def _discover(self, request: Json, listener: Listener) -> Json:
+        if self._legacy_only:
+            return {**self._legacy_only, "id": request["id"]}
+        reply = await (await self.connect()).request(request, listener)
+        code = reply.get("error", {}).get("code")
+        if self.pooled and self.target.command and code not in (None, *messages.MODERN_ERRORS):
+            # The client will fall back to a legacy session, so this child has no further use.
+            self._legacy_only = reply
+            if self.open_requests == 1:
+                await self.disconnect()
+        return reply
+
+    async def _initialize(self, request: Json, listener: Listener) -> Json:
+        if self.pooled:
+            # No client's capabilities, since the server's requests would name no client.
+            version = params_of(request).get("protocolVersion")
+            client = {"name": "backstay", "version": __version__}
+            hello = {"protocolVersion": version, "capabilities": {}, "clientInfo": client}
+            request = {**request, "params": hello}
+        async with self._gate:
+            if self._greeting:
+                return {**self._greeting, "id": request["id"]}
+            try:
+                async with asyncio.timeout(HANDSHAKE_SECONDS):
+                    reply = await self._shake_hands(request, listener)
+            except TimeoutError:
+                raise NotSent(f"The server {self.entry.name} does not answer.") from None
+            if "result" in reply:
+                self._replays = {"initialize": request}
+                if self.pooled and self.connection:
+                    await self.connection.send(_INITIALIZED)
+                    self._replays["initialized"], self._greeting = _INITIALIZED, reply
+            return reply
+
+    async def _shake_hands(self, request: Json, listener: Listener) -> Json:
+        connection = await self._connected()
+        try:
+            reply = await connection.request(request, listener)
+            code = reply.get("error", {}).get("code")
+            if not connection.refused_post or code in messages.MODERN_ERRORS:
+                return reply
+        except NotSent as error:
+            if not connection.refused_post:
+                raise
+            reply = messages.error(request["id"], messages.UPSTREAM_FAILED, str(error))
+        await self.disconnect()
+        self._old_sse = True
+        try:
+            connection = await self._connected()
+        except NotSent as error:
+            log.warning("%s", error)
+            self._old_sse = False
+            return reply
+        return await connection.request(request, listener)

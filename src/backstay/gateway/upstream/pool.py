@@ -1,0 +1,92 @@
+"""The links of `serve`: who shares one, how many children may run, and when they stop."""
+
+import asyncio
+import time
+
+from backstay.gateway.config import ServerEntry, Target
+from backstay.gateway.tasks import spawn
+from backstay.gateway.upstream.connection import Busy
+from backstay.gateway.upstream.link import Link
+from backstay.guard.caller import Caller
+from backstay.protocol.messages import LEGACY_VERSIONS, MODERN_VERSION
+from backstay.settings import settings
+
+# A session's own child may hold state, so it gives way to another only after this long.
+QUIET_SECONDS = 60
+
+
+class Pool:
+    def __init__(self) -> None:
+        self._pooled: dict[tuple[ServerEntry, Target, object, object], Link] = {}
+        self._with_child: set[Link] = set()
+        self._closing: set[asyncio.Task[None]] = set()
+
+    def link_for(self, entry: ServerEntry, caller: Caller, version: object) -> Link:
+        target = entry.target.for_user(caller.user)
+        if version != MODERN_VERSION and not (entry.shared and version in LEGACY_VERSIONS):
+            return Link(entry, target, make_room=self._make_room)
+        key = (entry, target, version, None if entry.shared else (caller.grant, caller.user))
+        # Put back at the end, so that the first is always the one that was asked for longest ago.
+        link = self._pooled.pop(key, None) or Link(entry, target, True, self._make_room)
+        if len(self._pooled) >= settings().max_sessions:
+            unused = (
+                k for k, old in self._pooled.items() if not (old.open_requests or old.members)
+            )
+            if oldest := next(unused, None):
+                self._close(self._pooled.pop(oldest))
+        self._pooled[key] = link
+        return link
+
+    def release(self, link: Link) -> None:
+        if not link.pooled:
+            self._close(link)
+
+    def expire(self, entries: set[ServerEntry]) -> None:
+        """Stop what has been idle for too long, or is no longer among `entries`."""
+        stale = time.monotonic() - settings().max_idle_seconds
+        for key, link in list(self._pooled.items()):
+            idle = not link.open_requests and link.last_used < stale
+            if link.entry not in entries or (idle and not link.members):
+                self._close(self._pooled.pop(key))
+        for link in list(self._with_child):
+            if not link.open_requests and link.last_used < stale:
+                self._with_child.discard(link)
+                self._track(spawn(link.disconnect()))
+
+    async def close(self) -> None:
+        self.expire(set())
+        await asyncio.gather(*self._closing)
+
+    def _close(self, link: Link) -> None:
+        self._with_child.discard(link)
+        self._track(spawn(link.close()))
+
+    def _track(self, closing: asyncio.Task[None]) -> None:
+        self._closing.add(closing)
+        closing.add_done_callback(self._closing.discard)
+
+    async def _make_room(self, link: Link) -> None:
+        limit = settings().max_children
+        self._with_child = {
+            other
+            for other in self._with_child
+            if other.open_requests or (other.connection and not other.connection.lost)
+        } - {link}
+        if len(self._with_child) >= limit:
+            quiet = time.monotonic() - QUIET_SECONDS
+            spare = [
+                other
+                for other in self._with_child
+                if not other.open_requests and (other.pooled or other.last_used < quiet)
+            ]
+            if not spare:
+                raise Busy(
+                    f"All {limit} server processes are in use. "
+                    "Try again later, or raise BACKSTAY_MAX_CHILDREN.",
+                )
+            oldest = min(spare, key=lambda other: other.last_used)
+            self._with_child.discard(oldest)
+            self._track(spawn(oldest.disconnect()))
+        self._with_child.add(link)
+        if self._closing and len(self._with_child) + len(self._closing) > limit:
+            await asyncio.wait(self._closing)
