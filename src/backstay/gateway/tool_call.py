@@ -3,14 +3,16 @@
 from contextlib import suppress
 
 from backstay.gateway.exchange import Exchange
-from backstay.gateway.screen import NOTHING_PASSES, screen_result
+from backstay.gateway.screen import NOTHING_PASSES, SERVER_REQUESTS, screen_result
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
+from backstay.guard.results import refused
 from backstay.guard.rounds import Round
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
 from backstay.protocol.strict_json import Json
+from backstay.store.contract import BAD_TICKET
 
 
 class ToolCall:
@@ -34,6 +36,8 @@ class ToolCall:
             if sent is not None:
                 headers.check_params(self._mirrors, arguments, sent)
         result = await self._guard.call(tool, arguments, self, round)
+        if round and result == refused(BAD_TICKET):  # The protocol wants an error for this one.
+            raise ProtocolError(INVALID_PARAMS, BAD_TICKET.reason)
         return {"resultType": "complete", **result} if self._modern else result
 
     async def schema(self, tool: str) -> Json | None:
@@ -79,6 +83,10 @@ class ToolCall:
     def _take_round(self) -> Round | None:
         """Put the server's own state back in place of ours."""
         if (state := self._params.pop("requestState", None)) is None:
+            policy = self._guard.policy.current
+            if policy and len(policy.server_requests) < len(SERVER_REQUESTS):
+                # A client may answer in advance, but here it could answer a forbidden question.
+                self._params.pop("inputResponses", None)
             return None
         if not isinstance(state, str):
             raise ProtocolError(INVALID_PARAMS, "requestState is a string.")
