@@ -50,9 +50,9 @@ class Builder:
         self._anchors.pop(anchor or "", None)
         self._open.append(_Part(node, anchor, depth=1))
 
-    def close(self) -> None:
+    def close(self, merge: bool = False) -> None:
         part = self._open.pop()
-        if isinstance(part.node.children, dict) and "<<" in part.node.children:
+        if merge and isinstance(part.node.children, dict) and "<<" in part.node.children:
             _merge(part.node, part.node.children)
         self._add(part)
 

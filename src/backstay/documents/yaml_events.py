@@ -49,7 +49,7 @@ def _feed(event: Any, line: int, builder: Builder) -> None:
     elif isinstance(event, events.CollectionStartEvent):
         builder.open(line, isinstance(event, events.MappingStartEvent), event.anchor)
     elif isinstance(event, events.CollectionEndEvent):
-        builder.close()
+        builder.close(merge=True)
     elif isinstance(event, events.AliasEvent):
         builder.alias(line, event.anchor)
     elif isinstance(event, events.DocumentStartEvent) and builder.root is not None:

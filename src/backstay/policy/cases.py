@@ -12,6 +12,7 @@ from backstay.documents import Node, decode, parse_json, read_bytes, read_docume
 from backstay.errors import BadInput
 from backstay.policy.decide import decide
 from backstay.policy.decision import Call, Decision, Verdict
+from backstay.policy.limits import EXACT
 from backstay.policy.load import load_policy
 from backstay.policy.model import Policy
 from backstay.policy.report import Report
@@ -36,7 +37,7 @@ def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     # Nobody approves a held call here, so it spends nothing.
     for count in range(1, (repeat if decision.verdict == "allow" else 1) + 1):
         for charge in decision.charges:
-            if objection := charge.objection(charge.amount * count):
+            if objection := charge.objection(EXACT.multiply(charge.amount, count)):
                 return Decision("deny", *objection)  # It spent nothing, so the rest fare the same.
     return decision
 

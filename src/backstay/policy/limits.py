@@ -15,10 +15,10 @@ from backstay.policy.values import ArgumentPath, Unclear, as_double, exact
 from backstay.protocol.strict_json import Json
 
 WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
-# 18 digits before the point and 9 after it, so that sums are exact in Decimal's usual 28.
-_TOO_LARGE = 10**18
-_SMALLEST = Decimal("1e-9")
-_CONTEXT = Context(prec=28)
+# 30 digits on each side of the point, so that sums are exact in the 100 that a counter keeps.
+_TOO_LARGE = 10**30
+_SMALLEST = Decimal("1e-30")
+EXACT = Context(prec=100)
 _LONGEST_WINDOW = 366 * WINDOWS["day"]
 
 
@@ -72,13 +72,13 @@ def _merged(same: list[Charge]) -> Charge:
 def _amount(value: Any) -> Decimal:
     number = exact(value)
     if not 0 <= number < _TOO_LARGE:
-        raise Unclear("must be at least 0, and below 10^18")
+        raise Unclear("must be at least 0, and below 10^30")
     if isinstance(number, int):
         return Decimal(number)
-    rounded = number.quantize(_SMALLEST, context=_CONTEXT)
+    rounded = number.quantize(_SMALLEST, context=EXACT)
     if rounded != number or as_double(number) != number:
-        raise Unclear("must have at most 9 decimal places and 15 significant digits")
-    return rounded.copy_abs()
+        raise Unclear("has too many digits to be counted exactly")
+    return rounded.copy_abs().normalize(EXACT)
 
 
 def at_most(
@@ -108,7 +108,7 @@ def read_window(node: Node) -> int:
 
 def read_count(node: Node) -> int:
     if not 0 < node.integer() < _TOO_LARGE:
-        raise node.error(f'"{node.key}" must be at least 1, and below 10^18.')
+        raise node.error(f'"{node.key}" must be at least 1, and below 10^30.')
     return node.integer()
 
 

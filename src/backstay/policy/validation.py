@@ -39,7 +39,7 @@ def misfit(arguments: Json, schema: Json | None) -> str | None:
 def _describe(error: Any) -> str:
     """The validator's own message would quote the value."""
     place = ".".join(["args", *(str(step)[:80] for step in error.instance_path)])
-    keyword = error.schema_path[-1] if error.schema_path else "schema"
+    keyword = error.kind.name
     if keyword == "required":
         return f"{place}.{error.kind.property} is required."
     return f'{place} does not fit "{keyword}" in the tool\'s schema.'

@@ -1,0 +1,22 @@
+from backstay.policy.cases import simulate
+from backstay.policy.decision import Call
+from backstay.policy.load import parse_policy
+
+HEADING = 'version: "1"\ndefault: deny\n'
+
+
+def load(text):
+    return parse_policy(text.encode(), "p.yaml")
+
+
+def entry(text):
+    """A policy that admits one tool, t, with these keys."""
+    return load(HEADING + "tools: {t: {" + text + "}}")
+
+
+def when(key, op, value, path="args.a"):
+    return entry(f"{key}: [{{conditions: [{{path: {path}, op: {op}, value: {value}}}]}}]")
+
+
+def ask(policy, arguments=None, tool="t", user="ann", repeat=1, **facts):
+    return simulate(policy, Call(tool, arguments or {}, user, **facts), repeat)
