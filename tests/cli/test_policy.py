@@ -112,8 +112,9 @@ def test_a_failed_case_exits_1():
 def test_bad_cases_name_their_lines():
     good = {"tool": "pay", "expect": "deny"}
     result = run_cases(
-        "{", {"tool": "pay"}, {**good, "repeat": 0}, {**good, "policy": "../bad.yaml"}, "[]", good
+        "{x", {"tool": "pay"}, {**good, "repeat": 0}, {**good, "policy": "../bad.yaml"}, "[]", good
     )
     assert result.exit_code == 2 and "bad.yaml:2: " in result.stderr
     assert [f"c.jsonl:{n}: " in result.stderr for n in range(1, 7)] == [True] * 5 + [False]
+    assert "on one line" in run_cases("[", good, "]").stderr
     assert "no cases" in run_cases("").stderr

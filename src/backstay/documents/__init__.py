@@ -62,6 +62,10 @@ def parse_json(text: str, name: str, line: int = 1) -> Node:
         _check_syntax(text)
     except json.JSONDecodeError as error:
         cause = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}."
+        if text.startswith(("/", "#"), error.pos):
+            cause += " JSON has no comments."
+        elif text.startswith(("}", "]"), error.pos) and text[: error.pos].rstrip().endswith(","):
+            cause += " Remove the comma after the last item."
         raise builder.error(line + error.lineno - 1, cause) from None
     except RecursionError:
         raise builder.error(line, f"nested more than {settings().max_nesting} deep.") from None
@@ -78,7 +82,7 @@ def parse_json(text: str, name: str, line: int = 1) -> Node:
             try:
                 value = _decode_scalar(token)
             except (ValueError, ArithmeticError):
-                raise builder.error(line, "a number is out of range.") from None
+                raise builder.error(line, "a number is out of range, infinite or NaN.") from None
             builder.scalar(line, value, len(token))
     assert builder.root is not None
     return builder.root

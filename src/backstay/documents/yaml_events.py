@@ -29,7 +29,11 @@ def feed_yaml(text: str, builder: Builder) -> None:
             line = event.start_mark.line + 1
             _feed(event, line, builder)
     except MarkedYAMLError as error:
-        raise builder.error(error.problem_mark.line + 1, _explain(error)) from None
+        message = _explain(error)
+        if (space := text.find("\xa0")) >= 0:
+            line = text.count("\n", 0, space) + 1
+            message += f" Line {line} has a no-break space, which YAML does not take for a space."
+        raise builder.error(error.problem_mark.line + 1, message) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise builder.error(line, f"U+{error.character:04X} is a control character.") from None

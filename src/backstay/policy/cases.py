@@ -63,7 +63,10 @@ def read_schemas(path: Path) -> dict[str, Json]:
 def read_cases(path: Path) -> list[Case]:
     report, cases = Report(), []
     policies, tool_lists = _Files(path.parent, load_policy), _Files(path.parent, read_schemas)
-    for line, text in enumerate(re.split(r"\r\n?|\n", decode(read_bytes(path), str(path))), 1):
+    lines = re.split(r"\r\n?|\n", decode(read_bytes(path), str(path)))
+    if lines[0].strip() in ("[", "{"):
+        raise BadInput(f"{path}:1: write each case whole on one line, with no list around them.")
+    for line, text in enumerate(lines, 1):
         if text.strip():
             with report.collecting():
                 cases.append(_case(parse_json(text, str(path), line), policies, tool_lists))
