@@ -1,0 +1,1 @@
+"""One module per section. Each has `measure(rig)`, which yields the rows of its report."""

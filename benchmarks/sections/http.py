@@ -1,0 +1,33 @@
+"""HTTP to HTTP, 16 calls at once"""
+
+import sys
+from functools import partial
+
+from benchmarks import peers
+from benchmarks.load import HttpClient, cpu, rate, sample
+from benchmarks.report import ratio
+from benchmarks.subject import Backstay
+
+
+def measure(rig):
+    upstream, backstay = rig.echo_url(), Backstay(rig)
+    client = backstay.serve(upstream)
+    fastmcp = HttpClient(*rig.listen(partial(peers.fastmcp, "http", upstream)))
+    # The faster a proxy, the more calls it takes for its CPU time to be read well.
+    calls = rig.size(10_000, quick=3000)
+    turns = [partial(sample, client, calls), partial(sample, fastmcp, calls // 10)]
+    if peers.find_nginx():
+        nginx = HttpClient(*rig.listen(partial(peers.nginx, rig.folder(), upstream)))
+        turns.append(partial(sample, nginx, calls))
+    else:
+        print(
+            "  nginx is left out. Install it, as with `apt install nginx-light`.", file=sys.stderr
+        )
+
+    ours, theirs, *floor = rig.in_turns(*turns)
+    backstay.audit(client)
+    yield ratio("CPU per call, against FastMCP", cpu(ours), cpu(theirs), "µs", at_most=1 / 5)
+    yield ratio("Calls per second, against FastMCP", rate(ours), rate(theirs), "/s", at_least=3)
+    for bare in floor:
+        yield ratio("CPU per call, against nginx", cpu(ours), cpu(bare), "µs")
+        yield ratio("Calls per second, against nginx", rate(ours), rate(bare), "/s")

@@ -1,0 +1,67 @@
+"""Backstay as it is measured: with sign-in, an argument rule, a durable limit and the log."""
+
+import asyncio
+import json
+import sys
+from collections import Counter
+
+from backstay.store.opening import open_store
+from benchmarks import load
+from benchmarks.report import Failed
+from benchmarks.rig import ECHO
+
+BACKSTAY = [sys.executable, "-m", "backstay"]
+SERVER = "echo"
+RULES = {
+    "require": [{"conditions": [{"path": "args.n", "op": "gte", "value": 0}]}],
+    "limits": [{"counter": "calls", "window": "day", "max": 10**9, "scope": "grant"}],
+}
+
+
+class Backstay:
+    def __init__(self, rig, other_tools=None):
+        self._rig, self._folder = rig, rig.folder()
+        self._store = str(self._folder / "store.db")
+        tools = {"echo": RULES, **(other_tools or {})}
+        self._policy = self._write("policy.yaml", default="deny", tools=tools)
+
+    def with_store(self, use):
+        """Return the result of awaiting `use(store)`."""
+
+        async def main():
+            async with open_store(self._store) as store:
+                return await use(store)
+
+        return asyncio.run(main())
+
+    def serve(self, upstream):
+        """Start `backstay serve`, and return a client that is signed in."""
+        servers = {SERVER: {"url": upstream, "policy": str(self._policy)}}
+        command = [*BACKSTAY, "serve", "--store", self._store]
+        command += ["--config", self._write("backstay.yaml", servers=servers)]
+        _, token = self.with_store(lambda store: store.add_grant(SERVER, "alice", None, None))
+        process, url = self._rig.listen(lambda port: [*command, "--port", port], f"/mcp/{SERVER}")
+        return load.HttpClient(process, url, token)
+
+    def run(self):
+        """Start `backstay run`, and return a client that has had its first reply."""
+        options = ["--store", self._store, "--policy", self._policy, "--user", "alice"]
+        return load.StdioClient(self._rig.start_piped([*BACKSTAY, "run", *options, "--", *ECHO]))
+
+    def audit(self, client, after=0):
+        """Stop Backstay, and make sure that the rule and the log were at work all along."""
+        reply = client.ask(load.call(-1))
+        if "backstay/decision" not in reply.get("result", {}).get("_meta", {}):
+            raise Failed(f"A call that breaks the rule was not refused: {reply}")
+        client.process.stop()
+
+        async def outcomes(store):
+            return Counter([call.outcome async for call in store.calls(after)])
+
+        if (logged := self.with_store(outcomes)["ok"]) != client.echoes:
+            raise Failed(f"{client.echoes} calls were answered, but the log has {logged}.")
+
+    def _write(self, name, **content):
+        path = self._folder / name
+        path.write_text(json.dumps({"version": "1", **content}), encoding="utf-8")
+        return path
