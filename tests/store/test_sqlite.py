@@ -181,7 +181,7 @@ def test_a_call_takes_no_more_steps_in_a_large_store(path, clock):
     async def count_steps(store):
         grant, token = await store.add_grant("memory", "alice", None, None)
         steps = []
-        for db in store._writer._db, store._reader:
+        for db in store._writer._db, store._access.reader:
             db.set_progress_handler(lambda: steps.append(1), 1)
         await store.grant_for(token)
         await store.standing_grants([grant.id])

@@ -1,1 +1,1 @@
-"""What Backstay keeps: grants, counters and the log."""
+"""What Backstay keeps: grants, counters, the log, approvals, snapshots and leases."""

@@ -8,6 +8,8 @@ from msgspec import Struct
 from backstay.errors import BackstayError
 from backstay.policy.decision import Charge, Verdict
 from backstay.protocol.strict_json import Json
+from backstay.store.approvals import Approvals
+from backstay.store.snapshots import Sealing, Snapshots
 
 # Charges by the key of the counter that each one goes to.
 Charges = Mapping[str, Charge]
@@ -71,6 +73,12 @@ class Refusal(Struct, frozen=True):
 GRANT_ENDED = Refusal(
     "(grant ended)", "Your access has expired or was revoked. Ask the operator for a new token."
 )
+LEASE_LOST = Refusal(
+    "(turn lost)", "This call lost its turn to write, so it was not sent. Make it again."
+)
+NOT_APPROVED = Refusal(
+    "(not approved)", "The approval for this call has expired or was already used."
+)
 BAD_TICKET = Refusal(
     "(bad request state)",
     "This request state is unknown, has expired or was already used. Start the call again.",
@@ -83,15 +91,57 @@ class Verification(Struct, frozen=True):
     faults: tuple[str, ...]
 
 
-class Store(Protocol):
+class Lease(Struct, frozen=True):
+    key: str
+    holder: str
+
+
+class Store(Approvals, Snapshots, Protocol):
     async def commit(
-        self, entry: Entry, charges: Charges, ticket: str | None = None
+        self,
+        entry: Entry,
+        charges: Charges,
+        ticket: str | None = None,
+        *,
+        approval: str | None = None,
+        sealing: Sealing | None = None,
+        leases: Collection[Lease] = (),
     ) -> Receipt | Refusal:
         """In one durable step: check the grant, use up the ticket, spend, and log the entry.
 
         If the grant has ended, the ticket is not there or a charge does not fit, nothing is
-        spent, and the entry is logged as denied by the rule of the Refusal. An entry whose
-        decision is not "allow" is only logged. Cancelling the wait does not stop the step.
+        spent, and the entry is logged as denied by the rule of the Refusal. The same holds if
+        one of the leases has been lost. Otherwise the snapshot is sealed in the same step.
+
+        With `approval`, the entry is in the log already, as held. The request must be approved
+        and open, and is then used up and given its whole lifetime again, for the sake of its
+        result. The log gets the outcome "unknown", or "refused". Without `approval`, an entry
+        whose decision is not "allow" is only logged.
+
+        Cancelling the wait does not stop the step.
+        """
+
+    async def check_limits(self, charges: Charges) -> Refusal | None:
+        """What `commit` would say of the charges now. Nothing is spent."""
+
+    async def acquire(self, key: str, patience: float) -> Lease | None:
+        """Wait for a turn that no other holder, in any process, shares. None if it does not come.
+
+        The store renews the lease until it is released. That of a dead process soon lapses.
+        """
+
+    def release(self, lease: Lease) -> None: ...
+
+    async def is_leased(self, key: str) -> bool: ...
+
+    async def digest_key(self) -> bytes:
+        """A random key that belongs to this store, and never changes."""
+
+    async def purge(self, user: str) -> dict[str, int]:
+        """Erase a user's snapshots, records, approvals and logged values, and count each kind.
+
+        Their records in other users' snapshots go too, and so does a snapshot that this empties.
+        If the bytes cannot be made to leave the disk, the rows stay deleted and this fails.
         """
 
     def finish(self, call_id: str, outcome: str) -> None:

@@ -14,6 +14,7 @@ async def open_store(location: str | None, *, create: bool = True) -> AsyncItera
     loop = asyncio.get_running_loop()
     store = await asyncio.to_thread(SqliteStore, _path(location), create, loop)
     try:
+        store.start()
         yield store
     finally:
         await store.close()

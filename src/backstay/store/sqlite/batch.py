@@ -1,11 +1,23 @@
 """One write transaction, and the operations in it that span several subjects."""
 
+from collections.abc import Collection
 from sqlite3 import Connection
 
 from msgspec.structs import replace
 
-from backstay.store.contract import BAD_TICKET, GRANT_ENDED, Charges, Entry, Receipt, Refusal
-from backstay.store.sqlite import counters, grants, log, tickets
+from backstay.store.contract import (
+    BAD_TICKET,
+    GRANT_ENDED,
+    LEASE_LOST,
+    NOT_APPROVED,
+    Charges,
+    Entry,
+    Lease,
+    Receipt,
+    Refusal,
+)
+from backstay.store.snapshots import Sealing
+from backstay.store.sqlite import approvals, counters, grants, leases, log, snapshots, tickets
 
 _MOST_PRUNED = 5000
 
@@ -27,6 +39,42 @@ class Batch:
             return refusal
         self.log.call(entry)
         return self._receipt
+
+    def commit_guarded_call(
+        self,
+        entry: Entry,
+        charges: Charges,
+        ticket: str | None,
+        approval: str | None,
+        sealing: Sealing | None,
+        held: Collection[Lease],
+    ) -> Receipt | Refusal:
+        if approval is None and entry.decision != "allow":
+            return self.commit_call(entry, charges, ticket)
+        refusal: Refusal | None
+        if approval is not None and not approvals.is_usable(self.db, self.now, approval):
+            refusal = NOT_APPROVED
+        elif held and not leases.renew(self.db, self.now, {lease.holder for lease in held}):
+            refusal = LEASE_LOST
+        else:
+            refusal = self._pay(entry.grant, charges, ticket)
+        if approval is None:
+            self.log.call(replace(entry, decision="deny", rule=refusal.rule) if refusal else entry)
+        else:
+            self.log.outcome(entry.id, "refused" if refusal else "unknown")
+        if refusal:
+            return refusal
+        if approval is not None:
+            approvals.use_up(self.db, self.now, approval)
+        if sealing is not None:
+            snapshots.seal(self.db, self.now, sealing)
+        return self._receipt
+
+    def decide_approval(self, approval_id: str, approve: bool, by: str) -> bool:
+        state = "approved" if approve else "denied"
+        if decided := approvals.decide(self.db, self.now, approval_id, state, by):
+            self.log.outcome(approval_id, f"{state} by {by}")
+        return decided
 
     def finish_call(self, call_id: str, outcome: str) -> None:
         self.log.outcome(call_id, outcome)

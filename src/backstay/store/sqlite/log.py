@@ -1,16 +1,14 @@
 """The log: calls and their outcomes, in one hash chain per writer."""
 
-import json
 from contextlib import closing
 from datetime import UTC, datetime
-from decimal import Decimal
 from functools import cache
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
-from backstay.protocol.strict_json import dumps
 from backstay.store import chain
 from backstay.store.contract import Entry, LoggedCall, StoreError, Verification
+from backstay.store.sqlite.values import decode, encode
 
 # The columns that each kind of row fills, in the order in which they are hashed.
 _COMMON = "position, chain, sequence, time, call_id"
@@ -20,9 +18,6 @@ _OUTCOME = f"{_COMMON}, outcome"
 _ROWS_PER_INSERT = 32  # One prepared statement is kept for each number up to this.
 _PAGE_ROWS = 1000
 _PAGE_CHARACTERS = 1_000_000
-
-# Not strict_json.loads: a limit that is lowered later must not make the log unreadable.
-_decode = json.JSONDecoder(parse_float=Decimal).decode
 
 
 class Head(NamedTuple):
@@ -54,7 +49,7 @@ class Appender:
                 entry.grant,
                 entry.decision,
                 entry.rule,
-                dumps(entry.argument_names).decode(),
+                encode(entry.argument_names),
                 entry.affected,
                 entry.parent,
             )
@@ -65,7 +60,7 @@ class Appender:
                 (
                     self._last_position + len(self._calls),
                     entry.user,
-                    dumps(entry.arguments).decode(),
+                    encode(entry.arguments),
                 ),
             )
 
@@ -115,8 +110,8 @@ def page(db: Connection, after: int) -> list[LoggedCall]:
         for position, time, names, values, affected, parent, outcome, *fields in rows:
             try:
                 datetime.fromtimestamp(time, UTC)
-                arguments = None if values is None else _decode(values)
-                fields += (tuple(_decode(names)), arguments, affected, parent)
+                arguments = None if values is None else decode(values)
+                fields += (tuple(decode(names)), arguments, affected, parent)
             except (ArithmeticError, TypeError, ValueError):
                 raise StoreError(
                     f"Row {position} of the log is damaged. Run: backstay log verify"

@@ -65,6 +65,83 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         "CREATE INDEX log_values_by_user ON log_values (user)",
     ),
+    (
+        # In each table the long values come last, where a query for the others need not pass them.
+        """CREATE TABLE approvals (
+            id TEXT NOT NULL UNIQUE,
+            key TEXT NOT NULL,
+            fingerprint TEXT NOT NULL,
+            principal TEXT NOT NULL,
+            state TEXT NOT NULL,
+            closed INTEGER NOT NULL DEFAULT 0,
+            time REAL NOT NULL,
+            expires REAL NOT NULL,
+            ends REAL NOT NULL,
+            decided_by TEXT,
+            server TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            user TEXT NOT NULL,
+            rule TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            affected INTEGER,
+            fidelity TEXT,
+            sample_owners TEXT NOT NULL,
+            sample TEXT NOT NULL,
+            arguments TEXT NOT NULL,
+            result TEXT NOT NULL
+        )""",
+        "CREATE INDEX approvals_by_key ON approvals (key)",
+        "CREATE INDEX approvals_pending ON approvals (principal) WHERE state = 'pending'",
+        "CREATE INDEX approvals_by_end ON approvals (ends)",
+        # `turn` orders the undos that are wanted.
+        """CREATE TABLE snapshots (
+            number INTEGER PRIMARY KEY,
+            id TEXT NOT NULL UNIQUE,
+            backend TEXT NOT NULL,
+            profile TEXT NOT NULL,
+            server TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            user TEXT NOT NULL,
+            affected INTEGER NOT NULL,
+            fidelity TEXT NOT NULL,
+            time REAL NOT NULL,
+            expires REAL NOT NULL,
+            state TEXT NOT NULL,
+            turn INTEGER,
+            requested_by TEXT,
+            force INTEGER NOT NULL,
+            problem TEXT,
+            arguments TEXT NOT NULL
+        )""",
+        "CREATE INDEX snapshots_by_user ON snapshots (user)",
+        "CREATE INDEX snapshots_by_expiry ON snapshots (expires)",
+        "CREATE INDEX snapshots_wanted ON snapshots (turn) WHERE state IN ('requested', 'running')",
+        # `new_id` is the id under which an undo brought the record back, at the time `moved`.
+        """CREATE TABLE records (
+            snapshot INTEGER NOT NULL,
+            number INTEGER NOT NULL,
+            state TEXT NOT NULL DEFAULT 'saved',
+            step INTEGER NOT NULL,
+            id TEXT NOT NULL,
+            owner TEXT,
+            new_id TEXT,
+            moved REAL,
+            overwritten BLOB,
+            content BLOB NOT NULL,
+            body BLOB NOT NULL,
+            UNIQUE (snapshot, number)
+        )""",
+        "CREATE INDEX records_by_state ON records (snapshot, state)",
+        "CREATE INDEX records_moved ON records (id, snapshot) WHERE new_id IS NOT NULL",
+        """CREATE TABLE leases (
+            place INTEGER PRIMARY KEY,
+            key TEXT NOT NULL,
+            holder TEXT NOT NULL UNIQUE,
+            expires REAL NOT NULL
+        )""",
+        "CREATE INDEX leases_by_key ON leases (key)",
+        "CREATE TABLE digest_key (key BLOB NOT NULL)",
+    ),
 ]
 
 
