@@ -95,7 +95,7 @@ async def act_as_agent(url: str, token: str) -> None:
 
 
 def show_log() -> None:
-    columns = ["user", "tool", "decision", "outcome", "rule"]
+    columns = ["user", "tool", "decision", "rule"]
     table = Table(*columns, box=None, pad_edge=False)
     for row in map(json.loads, backstay("log").splitlines()):
         table.add_row(*(row[column] or "-" for column in columns))

@@ -2,10 +2,11 @@ import re
 import subprocess
 import sys
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, wait_clear_of_window_edge
 
 
 def test_the_demo_shows_allowed_limited_and_denied_calls_and_the_log(pytestconfig, tmp_path):
+    wait_clear_of_window_edge(window=24 * 3600, needed=PATIENCE)
     done = subprocess.run(
         [sys.executable, pytestconfig.rootpath / "examples" / "demo.py"],
         cwd=tmp_path,
