@@ -9,10 +9,11 @@ import pytest
 @pytest.mark.parametrize(("ci", "status"), [("true", 1), ("", 0)])
 def test_a_skip_is_named_and_fails_only_ci(pytestconfig, tmp_path, workers, ci, status):
     (tmp_path / "test_it.py").write_text("import pytest\ndef test_it(): pytest.skip('get Node')")
+    env = {"CI": ci, "PYTHONPATH": str(pytestconfig.rootpath), "PYTEST_ADDOPTS": ""}
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "tests.support.skips", "-n", workers],
         cwd=tmp_path,
-        env={**os.environ, "CI": ci, "PYTHONPATH": str(pytestconfig.rootpath)},
+        env={**os.environ, **env},
         capture_output=True,
         text=True,
     )
