@@ -24,12 +24,12 @@ def test_each_call_is_one_json_line(backstay):
         [first, "input_required", "ok"],
         [entry(decision="deny")],
         [entry(decision="approval")],
-        [entry(arguments={"n": 1}, parent=first.id)],
+        [entry(arguments={"n": 1})],
     )
     output = backstay("log").stdout
     assert backstay("log", "--json", "--store", backstay.store).stdout == output
     lines = [json.loads(line) for line in output.splitlines()]
-    assert [line["outcome"] for line in lines] == ["ok", "refused", "refused", "unknown"]
+    assert [line["outcome"] for line in lines] == ["ok", "refused", "held", "unknown"]
     moment = datetime.fromisoformat(lines[0].pop("time"))
     assert moment.timestamp() == pytest.approx(time.time(), abs=600)
     assert lines[0] == {
@@ -44,7 +44,19 @@ def test_each_call_is_one_json_line(backstay):
         "grant": grant.id,
         "argument_names": ["text"],
     }
-    assert (lines[3]["arguments"], lines[3]["parent"]) == ({"n": 1}, first.id)
+    assert lines[3]["arguments"] == {"n": 1}
+
+
+def test_a_held_call_shows_its_latest_outcome(backstay):
+    write_calls(backstay.store, [entry(decision="approval"), "approved by bob", "unknown", "ok"])
+    assert [line["outcome"] for line in backstay.log()] == ["ok"]
+
+
+def test_backstays_own_calls_are_shown_only_on_request(backstay):
+    write_calls(backstay.store, [call := entry()], [entry(parent=call.id)])
+    assert [line["id"] for line in backstay.log()] == [call.id]
+    lines = map(json.loads, backstay("log", "--all").stdout.splitlines())
+    assert [line.get("parent") for line in lines] == [None, call.id]
 
 
 def test_outside_text_cannot_drive_the_terminal(backstay):

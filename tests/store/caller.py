@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 
 from backstay.store.contract import Receipt, StoreError
 from backstay.store.opening import open_store
@@ -65,6 +66,32 @@ async def unprivileged(location):
             print("opened")
     except StoreError as error:
         print(error)
+
+
+async def lease(location):
+    """Keep the store open and a lease held, until killed."""
+    async with open_store(location) as store:
+        await store.commit(entry(), {}, leases=[await store.acquire("key", 0)])
+        print("holding", flush=True)
+        await asyncio.Event().wait()
+
+
+async def count_in_turn(location):
+    """On a signal, add 20 to the number in a file, in a way that is safe only under a lease."""
+    tally = Path(f"{location}.tally")
+
+    async def add_one():
+        lease = await store.acquire("key", 60)
+        before = int(tally.read_text())
+        await asyncio.sleep(0.002)
+        tally.write_text(str(before + 1))
+        store.release(lease)
+        return 1
+
+    print("ready", flush=True)
+    sys.stdin.read()
+    async with open_store(location) as store:
+        print(sum(await asyncio.gather(*(add_one() for _ in range(20)))))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,18 @@
 import asyncio
 import itertools
+import json
 import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from decimal import Decimal
 
 from backstay.policy.decision import Charge
+from backstay.store.approvals import Approval
 from backstay.store.contract import Entry
 from backstay.store.opening import open_store
+from backstay.store.snapshots import Record, Sealing, Snapshot
 
 _numbers = itertools.count()
 
@@ -30,6 +35,60 @@ def charge(most, amount=1, window=60, rule="limit"):
         return (rule, f"{total} is too much.") if total > Decimal(most) else None
 
     return Charge("counter", "grant", window, Decimal(amount), objection)
+
+
+async def hold(store, lifetime=900, most_pending=20, **fields):
+    """Log a call as held, and return the request that it joins."""
+    await store.commit(call := entry(decision="approval"), {})
+    defaults = {
+        "id": call.id,
+        "key": call.id,
+        "fingerprint": "records",
+        "principal": "user:alice",
+        "server": "memory",
+        "tool": "wipe",
+        "user": "alice",
+        "arguments": {},
+        "rule": "tools.wipe",
+        "reason": "Ask first.",
+        "affected": None,
+        "sample": [],
+        "sample_owners": [],
+        "fidelity": None,
+    }
+    return await store.request_approval(Approval(**defaults | fields), lifetime, most_pending)
+
+
+def record(id, owner="alice", text="note"):
+    return Record(0, json.dumps(id), owner, json.dumps({"id": id, "text": text}).encode(), b"sum")
+
+
+def sealing(call_id, records, lifetime=3600, **fields):
+    defaults = {
+        "id": call_id,
+        "backend": "memory:1",
+        "profile": "mem0",
+        "server": "memory",
+        "tool": "wipe",
+        "user": "alice",
+        "arguments": {},
+        "affected": len(records),
+        "fidelity": "best_effort",
+    }
+    return Sealing(Snapshot(**defaults | fields), records, lifetime)
+
+
+async def seal(store, records, **fields):
+    """Commit a call with a snapshot, and return its id."""
+    await store.commit(call := entry(), {}, sealing=sealing(call.id, records, **fields))
+    return call.id
+
+
+async def saved(store, snapshot_id):
+    records = []
+    while page := await store.saved_records(snapshot_id, records[-1].number if records else 0):
+        records += page
+    return records
 
 
 async def logged(store, after=0):
@@ -62,3 +121,10 @@ def sql(path, *statements):
     """Go behind the store's back, and return the rows of the last statement."""
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         return [db.execute(statement).fetchall() for statement in statements][-1]
+
+
+def on_disk(path):
+    """The bytes of a store's file and WAL. Reading them here would drop this process's locks."""
+    script = "import sys\nfor n in sys.argv[1:]: sys.stdout.buffer.write(open(n, 'rb').read())"
+    files = [file for file in (path, path.with_name(f"{path.name}-wal")) if file.exists()]
+    return subprocess.check_output([sys.executable, "-S", "-c", script, *files])

@@ -8,7 +8,17 @@ from pathlib import Path
 import pytest
 
 from tests.store.caller import AGES
-from tests.store.helpers import charge, entry, logged, sql, with_store, write_calls
+from tests.store.helpers import (
+    charge,
+    entry,
+    logged,
+    on_disk,
+    record,
+    seal,
+    sql,
+    with_store,
+    write_calls,
+)
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX file limits and modes")
 
@@ -94,3 +104,26 @@ def test_an_unwritable_store_gets_one_line(start, file_mode, folder_mode, name, 
         assert cause in line
         assert name in line
         assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: before}
+
+
+def test_processes_take_turns(start, location):
+    tally = Path(f"{location}.tally")
+    tally.write_text("0")
+    assert race([start("count_in_turn", location) for _ in range(3)]) == 60
+    assert tally.read_text() == "60"
+
+
+def test_the_lease_of_a_killed_process_lapses(start, location):
+    holder = start("lease", location)
+    assert holder.stdout.readline() == "holding\n"
+    assert with_store(location, lambda store: store.acquire("key", 0)) is None
+    holder.kill()
+    assert with_store(location, lambda store: store.acquire("key", 30))
+
+
+def test_a_purge_leaves_no_bytes_while_another_process_has_the_store_open(start, path):
+    assert start("lease", str(path)).stdout.readline() == "holding\n"
+    with_store(path, lambda store: seal(store, [record(1, text="secret")]))
+    assert b"secret" in on_disk(path)
+    with_store(path, lambda store: store.purge("alice"))
+    assert b"secret" not in on_disk(path)

@@ -12,7 +12,17 @@ from platformdirs import user_data_path
 from backstay.store.contract import Receipt, StoreError, UnusableStore
 from backstay.store.opening import open_store
 from backstay.store.sqlite import file, schema
-from tests.store.helpers import charge, entry, logged, sql, with_store, write_calls
+from tests.store.helpers import (
+    charge,
+    entry,
+    hold,
+    logged,
+    record,
+    seal,
+    sql,
+    with_store,
+    write_calls,
+)
 
 
 def contents(folder):
@@ -109,6 +119,29 @@ def test_a_truncated_store_is_left_untouched(path):
     write_calls(path, [entry()])
     path.write_bytes(path.read_bytes()[:6000])
     assert_refused_untouched(path, "malformed.*backup")
+
+
+def test_a_format_1_file_opens_whole(path):
+    async def fill(store):
+        await store.commit(call := entry(arguments={"n": 1}), {"k": charge(1, window=10**10)})
+        store.finish(call.id, "ok")
+        await store.add_ticket("ticket", 600)
+        return await store.add_grant("memory", "alice", None, None)
+
+    async def check(store):
+        assert await store.grant_for(token) == grant
+        assert [(c.entry.arguments, c.outcome) for c in await logged(store)] == [({"n": 1}, "ok")]
+        assert await store.check_limits({"k": charge(1, window=10**10)})
+        assert isinstance(await store.commit(entry(), {}, "ticket"), Receipt)
+        assert await store.snapshot(await seal(store, [record(1)]))
+        assert await hold(store)
+        assert (await store.verify()).faults == ()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        grant, token = with_store(path, fill)
+    assert sql(path, "PRAGMA user_version") == [(1,)]
+    with_store(path, check)
 
 
 def test_a_failed_migration_leaves_the_old_format(path, monkeypatch):

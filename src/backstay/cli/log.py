@@ -7,11 +7,11 @@ from contextlib import suppress
 import click
 from click.core import ParameterSource
 
-from backstay.cli.options import json_option, store_option
+from backstay.cli.options import json_option, store_option, with_store
 from backstay.cli.output import print_json, timestamp
 from backstay.errors import printable
 from backstay.protocol.strict_json import Json
-from backstay.store.contract import LoggedCall, Store, Verification
+from backstay.store.contract import LoggedCall, Store
 from backstay.store.opening import open_store
 
 POLL_SECONDS = 0.2
@@ -20,14 +20,19 @@ OUTCOME_WAIT_SECONDS = 3.0
 
 @click.group(invoke_without_command=True)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing calls as they come.")
+@click.option(
+    "--all", "with_own", is_flag=True, help="Include the calls that Backstay made itself."
+)
 @store_option
 @json_option
 @click.pass_context
-def log(context: click.Context, follow: bool, store: str | None, as_json: bool) -> None:
+def log(
+    context: click.Context, follow: bool, with_own: bool, store: str | None, as_json: bool
+) -> None:
     """Print the logged calls as JSON lines, oldest first."""
     if context.invoked_subcommand is None:
         with suppress(KeyboardInterrupt, BrokenPipeError):
-            asyncio.run(_print_log(store, follow))
+            asyncio.run(_print_log(store, follow, with_own))
     elif ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
         # Ignoring --store here would verify another store than the one that was named.
         raise click.UsageError(
@@ -44,7 +49,8 @@ def verify(context: click.Context, store: str | None, as_json: bool) -> None:
     from rich.console import Console
 
     with Console(stderr=True).status("Checking the log"):
-        result = asyncio.run(_verify(store))
+        # A mistyped or deleted store must not pass as an intact, empty one.
+        result = with_store(store, lambda s: s.verify(), create=False)
     if as_json:
         print_json(
             {
@@ -62,26 +68,21 @@ def verify(context: click.Context, store: str | None, as_json: bool) -> None:
     context.exit(1 if result.faults else 0)
 
 
-async def _verify(location: str | None) -> Verification:
-    # A mistyped or deleted store must not pass as an intact, empty one.
-    async with open_store(location, create=False) as store:
-        return await store.verify()
-
-
-async def _print_log(location: str | None, follow: bool) -> None:
+async def _print_log(location: str | None, follow: bool, with_own: bool) -> None:
     async with open_store(location) as store:
-        position = await _print_calls(store, 0, follow)
+        position = await _print_calls(store, 0, follow, with_own)
         while follow:
             await asyncio.sleep(POLL_SECONDS)
-            position = await _print_calls(store, position, follow)
+            position = await _print_calls(store, position, follow, with_own)
 
 
-async def _print_calls(store: Store, position: int, follow: bool) -> int:
-    """Return the position of the last call printed."""
+async def _print_calls(store: Store, position: int, follow: bool, with_own: bool) -> int:
+    """Return the position of the last call that was printed or left out."""
     async for call in store.calls(position):
-        if follow and _may_end_soon(call):
-            break
-        print_json(_describe(call))
+        if with_own or call.entry.parent is None:
+            if follow and _may_end_soon(call):
+                break
+            print_json(_describe(call))
         position = call.position
     return position
 
@@ -89,6 +90,12 @@ async def _print_calls(store: Store, position: int, follow: bool) -> int:
 def _may_end_soon(call: LoggedCall) -> bool:
     running = call.entry.decision == "allow" and call.outcome is None
     return running and abs(time.time() - call.time) < OUTCOME_WAIT_SECONDS
+
+
+def _outcome(call: LoggedCall) -> str:
+    if call.entry.decision == "deny":
+        return "refused"
+    return call.outcome or ("held" if call.entry.decision == "approval" else "unknown")
 
 
 def _describe(call: LoggedCall) -> Json:
@@ -102,7 +109,7 @@ def _describe(call: LoggedCall) -> Json:
         "decision": entry.decision,
         "rule": entry.rule,
         "affected": entry.affected,
-        "outcome": (call.outcome or "unknown") if entry.decision == "allow" else "refused",
+        "outcome": _outcome(call),
         "grant": entry.grant,
         "argument_names": entry.argument_names,
     }

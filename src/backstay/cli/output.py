@@ -11,13 +11,24 @@ from backstay.errors import printable
 
 
 def print_json(value: Any) -> None:
-    """Print one line, in which whatever could drive a terminal is escaped."""
+    click.echo(json_line(value).encode())
+
+
+def json_line(value: Any) -> str:
+    """One line, in which whatever could drive a terminal is escaped."""
     from backstay.protocol.strict_json import dumps
 
     line = dumps(value).decode()
     if not line.isprintable():
         line = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
-    click.echo(line.encode())
+    return line
+
+
+def print_fields(*fields: tuple[str, object]) -> None:
+    """Print each value beside its label, whole and on one line. None is left out."""
+    for label, value in fields:
+        if value is not None:
+            click.echo(printable(f"{label:<10} {value}"))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,0 +1,121 @@
+"""`backstay approvals`: see the calls that wait for a person, and decide them."""
+
+import click
+
+from backstay.cli.options import json_option, login_name, store_option, with_store
+from backstay.cli.output import json_line, print_fields, print_json, timestamp
+from backstay.cli.undo import fidelity_in_words
+from backstay.errors import BackstayError, printable
+from backstay.protocol.strict_json import Json
+from backstay.store.approvals import Approval
+from backstay.store.contract import Store
+
+
+@click.group()
+def approvals() -> None:
+    """Decide the calls that are held for a person."""
+
+
+@approvals.command("list")
+@store_option
+@json_option
+def list_approvals(store: str | None, as_json: bool) -> None:
+    """List the pending requests, oldest first."""
+    pending = with_store(store, lambda s: s.pending_approvals())
+    if as_json:
+        print_json([_describe(approval) for approval in pending])
+    elif pending:
+        for approval in pending:
+            _print_request(approval)
+        click.echo("To decide: backstay approvals approve ID, or deny ID", err=True)
+    else:
+        click.echo("No call is waiting for approval.", err=True)
+
+
+@approvals.command()
+@click.argument("approval_id", metavar="ID")
+@store_option
+@json_option
+def approve(approval_id: str, store: str | None, as_json: bool) -> None:
+    """Let a held call run, once."""
+    _decide(approval_id, True, store, as_json)
+
+
+@approvals.command()
+@click.argument("approval_id", metavar="ID")
+@store_option
+@json_option
+def deny(approval_id: str, store: str | None, as_json: bool) -> None:
+    """Refuse a held call."""
+    _decide(approval_id, False, store, as_json)
+
+
+def _decide(approval_id: str, approve: bool, location: str | None, as_json: bool) -> None:
+    approver = login_name()
+
+    async def decide(store: Store) -> Approval:
+        approval = await store.approval(approval_id)
+        if approval and await store.decide_approval(approval_id, approve, approver):
+            return approval
+        raise BackstayError(_why_not(await store.approval(approval_id)))
+
+    approval = with_store(location, decide)
+    state = "approved" if approve else "denied"
+    if as_json:
+        print_json(_describe(approval) | {"state": state, "decided_by": approver})
+    else:
+        call = f"{approval.tool} on {approval.server} for {approval.user}"
+        click.echo(printable(f"{state.capitalize()} {approval.id}: {call}."))
+
+
+def _why_not(approval: Approval | None) -> str:
+    match approval:
+        case None:
+            return "No request has that id, or it is over. To see the ids: backstay approvals list"
+        case Approval(state="approved" | "used"):
+            return printable(f"That request was already approved by {approval.decided_by}.")
+        case Approval(state="denied"):
+            return printable(f"That request was already denied by {approval.decided_by}.")
+        case Approval(state="replaced"):
+            return "Its records changed, so a new request replaced it: backstay approvals list"
+        case Approval(state="expired"):
+            return "That request has expired. The agent must make the call again."
+        case _:
+            return "That request is over, because its call has had an answer."
+
+
+def _print_request(approval: Approval) -> None:
+    undo = "NOT POSSIBLE"
+    if approval.fidelity is not None:
+        undo = f"possible, {fidelity_in_words(approval.fidelity)}"
+    print_fields(
+        ("Request", approval.id),
+        ("Caller", approval.user),
+        ("Server", approval.server),
+        ("Tool", approval.tool),
+        ("Arguments", json_line(approval.arguments)),
+        ("Affected", "unknown" if approval.affected is None else approval.affected),
+        ("Undo", undo),
+        ("Rule", approval.rule),
+        ("Reason", approval.reason),
+        ("Expires", timestamp(approval.expires)),
+        *(("" if n else "Sample", json_line(record)) for n, record in enumerate(approval.sample)),
+    )
+    click.echo()
+
+
+def _describe(approval: Approval) -> Json:
+    return {
+        "id": approval.id,
+        "time": timestamp(approval.time),
+        "server": approval.server,
+        "tool": approval.tool,
+        "user": approval.user,
+        "arguments": approval.arguments,
+        "affected": approval.affected,
+        "sample": approval.sample,
+        "fidelity": approval.fidelity,
+        "rule": approval.rule,
+        "reason": approval.reason,
+        "expires": timestamp(approval.expires),
+    }

@@ -1,0 +1,222 @@
+"""`backstay undo`: see what calls deleted or overwrote, and bring it back."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import click
+import msgspec
+
+from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
+from backstay.cli.output import json_line, print_fields, print_json, print_table, timestamp
+from backstay.cli.undo_progress import is_unfinished, wait_for_undo
+from backstay.errors import BackstayError, printable
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import Store
+from backstay.store.opening import open_store
+from backstay.store.snapshots import RecordState, SavedRecord, Snapshot
+
+RECORDS_SHOWN = 10
+
+_FIDELITIES = {
+    "exact": "exact: records come back as they were",
+    "same_content": "same content: ids and times may differ",
+    "best_effort": "best effort: records may come back altered, or not at all",
+}
+# Each state of a record: its name in the output, and what it means.
+_STATES: dict[RecordState, tuple[str, str]] = {
+    "restored": ("restored", "brought back"),
+    "present": ("present", "already there"),
+    "changed": ("changed", "changed since, so skipped; --force overrides"),
+    "foreign": ("foreign", "the id now belongs to someone else, so never written"),
+    "sent": ("unknown", "sent, outcome unknown; never sent again unless --force"),
+    "failed": ("failed", "apply again to retry"),
+    "saved": ("saved", "not reached by an undo"),
+}
+
+
+@click.group()
+def undo() -> None:
+    """Bring back what a call deleted or overwrote."""
+
+
+@undo.command("list")
+@store_option
+@json_option
+def list_snapshots(store: str | None, as_json: bool) -> None:
+    """List the calls that have a snapshot, newest first."""
+    described = [_describe(snapshot) for snapshot in with_store(store, lambda s: s.snapshots())]
+    if as_json:
+        print_json(described)
+    elif described:
+        print_table([key.upper() for key in described[0]], ([*row.values()] for row in described))
+    else:
+        click.echo("There is no call to undo.", err=True)
+
+
+@undo.command()
+@click.argument("snapshot_id", metavar="ID")
+@store_option
+@json_option
+def show(snapshot_id: str, store: str | None, as_json: bool) -> None:
+    """Show a call's snapshot and its records."""
+    with suppress(BrokenPipeError):
+        with_store(store, partial(_show_json if as_json else _show, snapshot_id))
+
+
+@undo.command()
+@click.argument("snapshot_id", metavar="ID")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Also restore records that changed since, or whose last restore has an unknown outcome.",
+)
+@store_option
+@config_option
+@json_option
+def apply(snapshot_id: str, force: bool, store: str | None, config: Path, as_json: bool) -> None:
+    """Restore a call's records, and wait for the result."""
+    from backstay.gateway.tasks import run_until_stopped
+
+    requester = login_name()
+
+    async def request_and_wait(opened: Store) -> None:
+        joined = (await _find(opened, snapshot_id)).state == "running"
+        # An undo that is running takes no new request, so a forced one has to follow it.
+        for _ in range(2 if force and joined else 1):
+            await opened.request_undo(snapshot_id, requester, force)
+            await wait_for_undo(opened, await _find(opened, snapshot_id), config)
+            if is_unfinished(await _find(opened, snapshot_id)):
+                break
+
+    async def main(stop: asyncio.Event) -> None:
+        async with open_store(store) as opened:
+            work = asyncio.create_task(request_and_wait(opened))
+            stopping = asyncio.create_task(stop.wait())
+            stopping.add_done_callback(lambda _: work.cancel())
+            try:
+                await work
+            except asyncio.CancelledError:
+                raise BackstayError(
+                    "Stopped waiting. The request stands, and any process that runs this server "
+                    "will carry it out."
+                ) from None
+            await _report(opened, snapshot_id, config, as_json)
+
+    run_until_stopped(main)
+
+
+def fidelity_in_words(fidelity: str) -> str:
+    return _FIDELITIES.get(fidelity, fidelity)
+
+
+async def _find(store: Store, snapshot_id: str) -> Snapshot:
+    if snapshot := await store.snapshot(snapshot_id):
+        return snapshot
+    raise BackstayError(
+        "No snapshot has that id. It may have expired or been purged. "
+        "To see the ids: backstay undo list"
+    )
+
+
+async def _report(store: Store, snapshot_id: str, config: Path, as_json: bool) -> None:
+    snapshot = await _find(store, snapshot_id)
+    states = await store.record_states(snapshot_id)
+    if as_json:
+        print_json(_describe_result(snapshot, states))
+    else:
+        _print_result(snapshot, states)
+    if is_unfinished(snapshot):
+        raise BackstayError(
+            printable(
+                f"No running process holds the server {snapshot.server}, and it could not be "
+                f"started from {config}. The request waits for the next start of that server."
+            )
+        )
+    if snapshot.state != "undone":
+        click.get_current_context().exit(1)
+
+
+async def _show(snapshot_id: str, store: Store) -> None:
+    snapshot = await _find(store, snapshot_id)
+    states = await store.record_states(snapshot_id)
+    _print_result(snapshot, states)
+    first = (await store.saved_records(snapshot_id))[:RECORDS_SHOWN]
+    print_fields(
+        ("Arguments", json_line(snapshot.arguments)),
+        ("Time", timestamp(snapshot.time)),
+        ("Expires", timestamp(snapshot.expires)),
+    )
+    click.echo()
+    print_fields(*((_STATES[s.state][0], json_line(_embedded(s.record.body))) for s in first))
+    if (total := sum(states.values())) > len(first):
+        command = f"backstay undo show {snapshot.id} --json"
+        click.echo(printable(f"These are {len(first)} of {total} records. For all: {command}"))
+
+
+async def _show_json(snapshot_id: str, store: Store) -> None:
+    """Print one object, a page of records at a time."""
+    snapshot = await _find(store, snapshot_id)
+    head = _describe_result(snapshot, await store.record_states(snapshot_id))
+    opening = json_line(head | {"arguments": snapshot.arguments, "records": []}).removesuffix("]}")
+    click.echo(opening.encode(), nl=False)
+    after = 0
+    while page := await store.saved_records(snapshot_id, after):
+        records = ",".join(json_line(_describe_record(saved)) for saved in page)
+        click.echo(f"{',' if after else ''}{records}".encode(), nl=False)
+        after = page[-1].number
+    await _find(store, snapshot_id)  # If it has just expired, a part must not pass for the whole.
+    click.echo(b"]}")
+
+
+def _print_result(snapshot: Snapshot, states: Mapping[RecordState, int]) -> None:
+    print_fields(
+        ("Call", snapshot.id),
+        ("Caller", snapshot.user),
+        ("Server", snapshot.server),
+        ("Tool", snapshot.tool),
+        ("Affected", snapshot.affected),
+        ("Fidelity", fidelity_in_words(snapshot.fidelity)),
+        ("State", snapshot.state),
+        *(
+            (name.capitalize(), f"{states[state]} ({meaning})")
+            for state, (name, meaning) in _STATES.items()
+            if state in states
+        ),
+        ("Problem", snapshot.problem),
+    )
+
+
+def _describe(snapshot: Snapshot) -> Json:
+    return {
+        "id": snapshot.id,
+        "time": timestamp(snapshot.time),
+        "server": snapshot.server,
+        "tool": snapshot.tool,
+        "user": snapshot.user,
+        "affected": snapshot.affected,
+        "fidelity": snapshot.fidelity,
+        "state": snapshot.state,
+        "expires": timestamp(snapshot.expires),
+    }
+
+
+def _describe_result(snapshot: Snapshot, states: Mapping[RecordState, int]) -> Json:
+    counts = {name: states.get(state, 0) for state, (name, _) in _STATES.items()}
+    return _describe(snapshot) | counts | {"problem": snapshot.problem}
+
+
+def _describe_record(saved: SavedRecord) -> Json:
+    return {
+        "id": _embedded(saved.record.id.encode()),
+        "owner": saved.record.owner,
+        "state": _STATES[saved.state][0],
+        "record": _embedded(saved.record.body),
+    }
+
+
+def _embedded(json: bytes) -> msgspec.Raw:
+    """JSON text, to go into the output on one line and with its numbers as they were."""
+    return msgspec.Raw(msgspec.json.format(json, indent=-1))

@@ -1,0 +1,81 @@
+"""Wait for an undo that was requested, and start its server if no process takes it up."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from backstay.store.contract import Store
+from backstay.store.snapshots import Snapshot
+
+POLL_SECONDS = 0.05
+COUNT_SECONDS = 0.5
+LINE_SECONDS = 5.0
+UNCLAIMED_SECONDS = 2.0
+
+
+def is_unfinished(snapshot: Snapshot) -> bool:
+    return snapshot.state in ("requested", "running")
+
+
+async def wait_for_undo(store: Store, snapshot: Snapshot, config: Path) -> None:
+    """Return when the undo has ended or its snapshot is gone, or if nobody can carry it out."""
+    showing = asyncio.create_task(_show_progress(store, snapshot.id))
+    try:
+        if unclaimed := await _wait_while_claimed(store, snapshot.id):
+            from backstay.gateway.undoing import undo_from_config
+
+            if await undo_from_config(config, store, unclaimed):
+                # Another process may have taken it while the server started.
+                await _wait_while_claimed(store, snapshot.id)
+    finally:
+        showing.cancel()
+        await asyncio.gather(showing, return_exceptions=True)
+
+
+async def _wait_while_claimed(store: Store, snapshot_id: str) -> Snapshot | None:
+    """Return the snapshot if its undo is unfinished and nobody works on it."""
+    last_claimed = time.monotonic()
+    while (snapshot := await store.snapshot(snapshot_id)) and is_unfinished(snapshot):
+        if await store.is_leased(f"snapshot:{snapshot_id}"):
+            last_claimed = time.monotonic()
+        elif time.monotonic() - last_claimed > UNCLAIMED_SECONDS:
+            return snapshot
+        await asyncio.sleep(POLL_SECONDS)
+    return None
+
+
+async def _show_progress(store: Store, snapshot_id: str) -> None:
+    with _progress() as show:
+        while True:
+            states = await store.record_states(snapshot_id)
+            total = sum(states.values())
+            show(total - states.get("saved", 0) - states.get("sent", 0), total)
+            await asyncio.sleep(COUNT_SECONDS)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal, and an occasional line elsewhere."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True) as bar:
+            task = bar.add_task("Undoing", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+    due = 0.0
+
+    def print_line(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + LINE_SECONDS
+            click.echo(f"Undoing: {done} of {total} records.", err=True)
+
+    yield print_line

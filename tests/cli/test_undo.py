@@ -1,0 +1,132 @@
+"""The undo commands. The test itself plays the process that holds the back end."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.store.helpers import record, seal, with_store
+from tests.support.waiting import PATIENCE
+
+LISTED = ["id", "time", "server", "tool", "user", "affected", "fidelity", "state", "expires"]
+
+
+def sealed(backstay, count=1, text="note"):
+    records = [record(n, text=text) for n in range(count)]
+    return with_store(backstay.store, lambda store: seal(store, records))
+
+
+def apply(backstay, call, work, *options):
+    """Run `undo apply`, and await `work(store, process)` once its request has come."""
+
+    async def hold_back_end(store):
+        await store.acquire(f"snapshot:{call}", 0)
+        command = [*backstay.command, "undo", "apply", call, *options]
+        process = backstay.start(command, stdout=subprocess.PIPE, text=True)
+        process.wait_for_stderr(r"Undoing: \d+ of \d+ records")
+        await work(store, process)
+        return process
+
+    process = with_store(backstay.store, hold_back_end)
+    return process.popen.wait(PATIENCE), process.popen.stdout.read(), process.stderr
+
+
+def test_snapshots_are_listed_newest_first(backstay):
+    assert backstay("undo", "list", "--json").stdout == "[]\n"
+    older, newer = sealed(backstay), sealed(backstay, 2)
+    listed = json.loads(backstay("undo", "list", "--json").stdout)
+    assert [list(row) for row in listed] == [LISTED] * 2
+    assert [(row["id"], row["affected"]) for row in listed] == [(newer, 2), (older, 1)]
+    assert backstay("undo", "list").stdout.splitlines()[1].startswith(newer)
+
+
+def test_show_gives_the_first_records_or_all(backstay):
+    call = sealed(backstay, 1200, text := "\x1b[2J\u202eé")
+    output = backstay("undo", "show", call, "--json").stdout
+    shown = json.loads(output)
+    assert (shown["saved"], shown["restored"]) == (1200, 0)
+    assert shown["records"] == [
+        {"id": n, "owner": "alice", "state": "saved", "record": {"id": n, "text": text}}
+        for n in range(1200)
+    ]
+    brief = backstay("undo", "show", call).stdout
+    assert brief.endswith(f"10 of 1200 records. For all: backstay undo show {call} --json\n")
+    assert (output + brief).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("command", ["show", "apply"])
+def test_an_unknown_id_gets_one_line(backstay, command):
+    [line] = backstay("undo", command, "nope", status=1).stderr.splitlines()
+    assert "No snapshot" in line
+
+
+def test_apply_waits_for_the_result(backstay):
+    call = sealed(backstay, 2)
+
+    async def work(store, _):
+        [wanted] = await store.wanted_undos()
+        assert not wanted.force
+        await store.journal(call, [1, 2], "restored")
+        await store.set_undo_state(call, "undone")
+
+    status, output, _ = apply(backstay, call, work)
+    assert status == 0
+    assert "Restored   2" in output
+    assert "best effort" in output
+
+
+def test_a_partial_undo_counts_each_state_and_exits_1(backstay):
+    call = sealed(backstay, 8)
+
+    async def work(store, _):
+        for n, state in enumerate(["restored", "present", "changed", "foreign", "sent", "failed"]):
+            await store.journal(call, [n + 1], state)
+        await store.set_undo_state(call, "partial", "The server stopped.")
+
+    status, output, _ = apply(backstay, call, work, "--json")
+    result = json.loads(output)
+    assert (status, result["state"]) == (1, "partial")
+    assert {key: value for key, value in result.items() if key not in LISTED} == {
+        **dict.fromkeys(["restored", "present", "changed", "foreign", "unknown", "failed"], 1),
+        "saved": 2,
+        "problem": "The server stopped.",
+    }
+
+
+def test_force_follows_an_undo_that_was_running(backstay):
+    call = sealed(backstay)
+    with_store(backstay.store, lambda store: store.set_undo_state(call, "running"))
+
+    async def work(store, _):
+        await store.set_undo_state(call, "partial")
+        async with asyncio.timeout(PATIENCE):
+            while not (await store.snapshot(call)).force:
+                await asyncio.sleep(0.02)
+        await store.set_undo_state(call, "undone")
+
+    assert apply(backstay, call, work, "--force")[0] == 0
+
+
+def test_a_purge_ends_the_wait(backstay):
+    status, _, errors = apply(backstay, sealed(backstay), lambda store, _: store.purge("alice"))
+    assert status == 1
+    assert "purged" in errors
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_the_request_stands_when_the_wait_is_stopped(backstay):
+    async def work(store, process):
+        process.stop()
+        assert len(await store.wanted_undos()) == 1
+
+    status, _, errors = apply(backstay, sealed(backstay), work)
+    assert status == 1
+    assert "The request stands" in errors
+
+
+def test_without_a_server_the_request_waits(backstay):
+    done = backstay("undo", "apply", sealed(backstay), "--json", status=1)
+    assert json.loads(done.stdout)["state"] == "requested"
+    assert "waits for the next start" in done.stderr

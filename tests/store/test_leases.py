@@ -1,0 +1,108 @@
+"""What every store must do with leases. `other` stands for a second process."""
+
+import asyncio
+
+import pytest
+
+from backstay.store.contract import LEASE_LOST, Receipt, StoreError
+from backstay.store.opening import open_store
+from tests.store.helpers import charge, entry, logged, sql
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def other(location):
+    async with open_store(location) as store:
+        yield store
+
+
+async def test_a_key_has_one_holder(store, other):
+    lease = await store.acquire("k", 0)
+    for rival in store, other:
+        assert await rival.is_leased("k")
+        assert await rival.acquire("k", 0) is await rival.acquire("k", 0.03) is None
+    assert await other.acquire("another", 0)
+    store.release(lease)
+    again = await other.acquire("k", 30)
+    store.release(lease)
+    assert isinstance(await other.commit(entry(), {}, leases=[again]), Receipt)
+
+
+async def test_a_released_lease_is_free_at_once_in_its_process(store):
+    store.release(await store.acquire("k", 0))
+    assert not await store.is_leased("k")
+    assert await store.acquire("k", 0)
+
+
+async def test_turns_come_in_order_and_no_process_is_starved(store, other):
+    order = []
+
+    async def take_turn(store, name):
+        lease = await store.acquire("k", 30)
+        order.append(name)
+        store.release(lease)
+
+    first = await store.acquire("k", 0)
+    turns = asyncio.gather(*(take_turn(store, n) for n in range(10)), take_turn(other, "other"))
+    await asyncio.sleep(0)
+    await other.commit(entry(), {})  # By now it is in line.
+    store.release(first)
+    await turns
+    assert order == ["other", *range(10)]
+
+
+async def test_a_lease_is_renewed(store, other, clock):
+    await store.acquire("k", 0)
+    clock.now += 60
+    async with asyncio.timeout(30):
+        while not await other.is_leased("k"):
+            await asyncio.sleep(0.05)
+    assert await other.acquire("k", 0) is None
+
+
+async def test_a_lost_lease_refuses_the_commit(store, other, clock):
+    lease = await store.acquire("k", 0)
+    clock.now += 6
+    assert await other.acquire("k", 0)
+    assert await store.commit(entry(), {"k": charge(1)}, leases=[lease]) == LEASE_LOST
+    [call] = await logged(store)
+    assert (call.entry.decision, call.entry.rule) == ("deny", LEASE_LOST.rule)
+    assert await store.check_limits({"k": charge(1)}) is None
+
+
+@pytest.mark.parametrize("contended", [False, True])
+async def test_a_cancelled_acquire_leaks_nothing(store, other, contended):
+    for steps in range(12):
+        first = await store.acquire("k", 30) if contended else None
+        waiting = asyncio.create_task(store.acquire("k", 30))
+        await asyncio.sleep(0)
+        if first:
+            store.release(first)
+        for _ in range(steps):
+            await asyncio.sleep(0.0002)
+        if not waiting.cancel():
+            store.release(waiting.result())
+        await asyncio.wait([waiting])
+        await store.commit(entry(), {})
+        assert not await store.is_leased("k")
+        assert not await other.is_leased("k")
+
+
+async def test_closing_releases_holders_and_wakes_waiters(location, other):
+    async with open_store(location) as store:
+        await store.acquire("k", 0)
+        waiting = asyncio.create_task(store.acquire("k", 600))
+        await asyncio.sleep(0)
+    with pytest.raises(StoreError, match="closed"):
+        await waiting
+    assert await other.acquire("k", 0)
+
+
+async def test_nothing_is_kept_of_past_keys(path):
+    async with open_store(str(path)) as store:
+        for lease in await asyncio.gather(*(store.acquire(str(n), 0) for n in range(500))):
+            store.release(lease)
+        await store.commit(entry(), {})
+        assert store._turns._lines == {}
+        assert sql(path, "SELECT * FROM leases") == []

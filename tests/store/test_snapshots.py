@@ -1,0 +1,100 @@
+"""What every store must do with snapshots and the journal of their undo."""
+
+import tracemalloc
+
+import pytest
+
+from backstay.store.contract import StoreError
+from backstay.store.snapshots import Record
+from tests.store.helpers import logged, record, saved, seal
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.mark.parametrize("count", [0, 1, 128, 1111])
+async def test_records_come_back_in_order(store, count):
+    records = [record(n) for n in range(count)]
+    found = await saved(store, await seal(store, records))
+    assert [(s.number, s.record) for s in found] == list(enumerate(records, 1))
+
+
+async def test_sealing_does_not_copy_the_records(store):
+    records = [record(n) for n in range(20_000)]
+    tracemalloc.start()
+    try:
+        await seal(store, records)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(records)
+    finally:
+        tracemalloc.stop()
+
+
+async def test_a_snapshot_that_cannot_be_sealed_fails_its_call(store):
+    with pytest.raises(StoreError):
+        await seal(store, [record(1), Record(0, "2", "\ud800", b"{}", b"")])
+    assert await store.snapshots() == await logged(store) == []
+
+
+async def test_snapshots_are_listed_newest_first(store):
+    ids = [
+        await seal(store, [], user=user, backend=backend)
+        for user, backend in [("alice", "a"), ("bob", "a"), ("alice", "b")]
+    ]
+    for filters, expected in [((), [2, 1, 0]), (("alice",), [2, 0]), (("alice", "a"), [0])]:
+        assert [s.id for s in await store.snapshots(*filters)] == [ids[n] for n in expected]
+
+
+@pytest.mark.parametrize("end", ["expire", "drop", "purge"])
+async def test_a_snapshot_that_has_ended_is_absent(store, clock, end):
+    call = await seal(store, [record(1)])
+    await store.request_undo(call, "bob", False)
+    if end == "expire":
+        clock.now += 3600
+    else:
+        await (store.drop_snapshot(call) if end == "drop" else store.purge("alice"))
+    assert await store.snapshot(call) is None
+    assert await store.snapshots() == await store.wanted_undos() == await saved(store, call) == []
+    assert await store.record_states(call) == {}
+    assert not await store.request_undo(call, "bob", False)
+    assert not await store.journal(call, [1], "sent")
+
+
+async def test_undos_are_wanted_in_the_order_of_request(store):
+    first, second = await seal(store, []), await seal(store, [])
+    await store.set_undo_state(first, "failed", "No server.")
+    assert await store.wanted_undos() == []
+    await store.request_undo(second, "bob", False)
+    await store.set_undo_state(second, "running")
+    await store.request_undo(first, "eve", True)
+    assert await store.request_undo(second, "eve", True)
+    assert [
+        (s.id, s.state, s.requested_by, s.force, s.problem) for s in await store.wanted_undos()
+    ] == [(second, "running", "bob", False, None), (first, "requested", "eve", True, None)]
+
+
+async def test_the_journal_touches_only_the_records_named(store):
+    call, other = [await seal(store, [record(n) for n in range(3)]) for _ in range(2)]
+    assert await store.journal(call, [1, 3], "sent")
+    assert not await store.journal(call, [2, 4], "sent")
+    assert not await store.journal(call, [3, 4], "restored")
+    await store.note_overwrites(call, [(2, b"new")])
+    assert [(s.state, s.after) for s in await saved(store, call)] == [
+        ("sent", None),
+        ("saved", b"new"),
+        ("restored", None),
+    ]
+    assert await store.record_states(other) == {"saved": 3}
+
+
+async def test_moves_are_followed_within_a_back_end(store):
+    for old, new in ("a", "b"), ("b", "c"):
+        await store.journal(await seal(store, [record(old)]), [1], "restored", f'"{new}"')
+    ids = ['"a"', '"b"', '"c"']
+    assert await store.moved_ids("memory:1", ids) == {'"a"': '"c"', '"b"': '"c"'}
+    assert await store.moved_ids("memory:2", ids) == {}
+
+
+async def test_an_id_that_was_given_out_again_is_not_a_second_move(store):
+    call = await seal(store, [record(1), record(2)])
+    await store.journal(call, [1], "restored", "2")
+    await store.journal(call, [2], "restored", "1")
+    assert await store.moved_ids("memory:1", ["1", "2"]) == {"1": "2", "2": "1"}
