@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from backstay.guard.guard import new_id
+from backstay.guard.entries import new_id
 from backstay.store.contract import Entry
 from benchmarks.load import cpu, sample
 from benchmarks.report import Row, ratio

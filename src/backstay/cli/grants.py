@@ -134,7 +134,7 @@ def _check_server(server: str, config: Path) -> None:
 
 
 def _lifetime(text: str) -> float:
-    from backstay.policy.durations import parse_duration
+    from backstay.documents.durations import parse_duration
 
     try:
         seconds = parse_duration(text)

@@ -1,12 +1,10 @@
-import getpass
 import os
 from functools import partial
 from pathlib import Path
 
 import click
 
-from backstay.cli.options import store_option
-from backstay.errors import BadInput
+from backstay.cli.options import login_name, store_option
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -32,21 +30,14 @@ def run(
     from backstay.gateway.stdio import run_stdio
     from backstay.gateway.tasks import run_until_stopped
     from backstay.guard.caller import Caller, check_user
-    from backstay.guard.guard import new_id
+    from backstay.guard.entries import new_id
 
     target = target_from(command, url, headers)
     name = name_for(target, name)
-    user = _login_name() if user is None else user
+    user = login_name("Give one with --user.") if user is None else user
     check_user(user)
     if policy is None:
         click.echo("No --policy was given, so every tool call is refused.", err=True)
     path = policy and Path(os.path.normpath(policy.absolute()))
     entry = ServerEntry(name, target, path, inherit_env=True)
     run_until_stopped(partial(run_stdio, entry, Caller(name, user, session=new_id()), store))
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError, ImportError):
-        raise BadInput("Your login name cannot be found. Give one with --user.") from None

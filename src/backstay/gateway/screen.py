@@ -1,6 +1,7 @@
 """What may pass, apart from tool calls. Methods go by list: whatever is not named is refused."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 from backstay.guard.backend import BackendError
@@ -35,6 +36,7 @@ SERVER_REQUESTS = {
     "elicitation/create": "elicitation",
     "roots/list": "roots",
 }
+_ANSWER_KEYS = {"sampling": "model", "elicitation": "action", "roots": "roots"}
 LIST_CHANGES = {
     "toolsListChanged": "notifications/tools/list_changed",
     "promptsListChanged": "notifications/prompts/list_changed",
@@ -75,6 +77,8 @@ def screen_request(policy: Policy, request: Json) -> Json:
         if CAPABILITIES_KEY in meta:
             offered = _client_capabilities(policy, meta[CAPABILITIES_KEY])
             request = messages.with_meta(request, CAPABILITIES_KEY, offered)
+    if isinstance(answers := params.get("inputResponses"), dict):
+        request = messages.with_params(request, inputResponses=_screen_answers(policy, answers))
     match method:
         case "initialize" if "capabilities" in params:
             offered = _client_capabilities(policy, params["capabilities"])
@@ -106,6 +110,7 @@ def screen_result(policy: Policy, request: Json, result: Json) -> Json:
             return _screen_greeting(result)
         case "tools/list":
             result = _keep(result, "tools", "name", lambda n: not policy.hides(n))
+            result["tools"] = list(filter(policy.lists, result["tools"]))
             return {**result, "tools": list(map(policy.listed, result["tools"]))}
         case "prompts/list":
             return _keep(result, "prompts", "name", policy.allows_prompt)
@@ -190,6 +195,16 @@ def _screen_filter(policy: Policy, params: Json) -> Json:
     return kept
 
 
+def _screen_answers(policy: Policy, answers: Json) -> Json:
+    """Drop answers to what the server may not ask. Only its keys tell an answer's kind."""
+    closed = {key for kind, key in _ANSWER_KEYS.items() if kind not in policy.server_requests}
+    return {
+        name: answer
+        for name, answer in answers.items()
+        if not isinstance(answer, dict) or closed.isdisjoint(map(fold, answer))
+    }
+
+
 def _screen_input_requests(policy: Policy, result: Json) -> None:
     asked = result.get("inputRequests") or {}
     if not isinstance(asked, dict) or not isinstance(result.get("requestState"), str | None):
@@ -211,7 +226,7 @@ def _keep(result: Json, key: str, name: str, allowed: Callable[[str], bool]) -> 
         and allowed(item[name])
     ]
     result = {**result, key: kept}
-    if type(result.get("ttlMs")) is int:
+    if isinstance(result.get("ttlMs"), int | Decimal):
         result["ttlMs"] = min(result["ttlMs"], LIST_TTL_MS)
     return result
 

@@ -1,9 +1,15 @@
 """A `tools/call` request, as the guard's back end."""
 
+import asyncio
+import time
+from collections.abc import Coroutine
 from contextlib import suppress
+from typing import Any, TypeVar
 
+from backstay.gateway.backend import LinkBackend
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.screen import NOTHING_PASSES, SERVER_REQUESTS, screen_result
+from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
@@ -12,12 +18,18 @@ from backstay.guard.rounds import Round
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
 from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+from backstay.store.approvals import Approval
 from backstay.store.contract import BAD_TICKET
 
+T = TypeVar("T")
 
-class ToolCall:
+
+class ToolCall(LinkBackend):
     def __init__(self, guard: Guard, link: Link, exchange: Exchange) -> None:
-        self._guard, self._link, self._exchange = guard, link, exchange
+        super().__init__(link, exchange.request)
+        self._guard, self._exchange = guard, exchange
+        self._cancelled = False
         self._request = exchange.request
         self._params = dict(messages.params_of(exchange.request))
         self._modern = messages.is_modern(exchange.request)
@@ -32,7 +44,7 @@ class ToolCall:
             # If the list cannot be read, an HTTP server still checks the headers itself.
             with suppress(BackendError):
                 if policy and not policy.hides(tool):
-                    self._mirrors = headers.mirrors_of(await self.schema(tool)) or {}
+                    self._mirrors = await self.mirrors(tool)
             if sent is not None:
                 headers.check_params(self._mirrors, arguments, sent)
         result = await self._guard.call(tool, arguments, self, round)
@@ -40,10 +52,30 @@ class ToolCall:
             raise ProtocolError(INVALID_PARAMS, BAD_TICKET.reason)
         return {"resultType": "complete", **result} if self._modern else result
 
-    async def schema(self, tool: str) -> Json | None:
-        definition = await self._link.catalog.definition(tool, like=self._request)
-        schema = definition and definition.get("inputSchema")
-        return schema if isinstance(schema, dict) else None
+    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        task = spawn(work)
+        try:
+            result: T = await asyncio.shield(task)
+            return result
+        except asyncio.CancelledError:
+            self._cancelled = True
+            deadline = time.monotonic() + settings().max_transfer_seconds
+            while not task.done() and (left := deadline - time.monotonic()) > 0:
+                with suppress(asyncio.CancelledError):  # It is being cancelled already.
+                    await asyncio.wait([task], timeout=left)
+            if not task.done():
+                policy = self._guard.policy.current
+                if policy and policy.profile and policy.profile.in_turn:
+                    await self._link.disconnect()  # Or its write could overlap the next one.
+                task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            raise
+
+    async def announce(self, approval: Approval, is_new: bool) -> bool:
+        return True
+
+    def is_heard(self) -> bool:
+        return not self._cancelled
 
     async def forward(self, arguments: Json) -> Json:
         if arguments:

@@ -1,9 +1,14 @@
-"""What the guard needs from its host, for one call."""
+"""What the guard needs from its host."""
 
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, Protocol, TypeVar
 
 from backstay.policy.model import Policy
+from backstay.profiles.model import Profile
 from backstay.protocol.strict_json import Json
+from backstay.store.approvals import Approval
+
+T = TypeVar("T")
 
 
 class BackendError(Exception):
@@ -16,6 +21,10 @@ class NotSent(BackendError):
     """The call certainly did not run."""
 
     outcome = "not_sent"
+
+
+class TooLarge(BackendError):
+    """The result is past a stated limit."""
 
 
 class Rejected(BackendError):
@@ -40,8 +49,39 @@ class PolicySource(Protocol):
 
 
 class Backend(Protocol):
-    async def schema(self, tool: str) -> Json | None:
-        """The tool's input schema, or None if the server does not list the tool."""
+    """One server, as it is reached for one user."""
+
+    def location(self, profile: Profile | None) -> object:
+        """JSON that tells this server's data from another's. Only a keyed digest of it is kept."""
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        """The live definitions by name, read afresh if they lack `wanted`."""
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        """Send a call of Backstay's own, once, and return its result."""
+
+    async def pause(self, seconds: float) -> None: ...
+
+    async def each(
+        self, work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int
+    ) -> None:
+        """Work on so many at once. After a failure start no more, and raise it at the end."""
+
+    def progress(self, message: str) -> None:
+        """Tell whoever waits that the work goes on."""
+
+
+class Request(Backend, Protocol):
+    """A caller's own call to that server."""
 
     async def forward(self, arguments: Json) -> Json:
-        """Send the caller's call, once, with these arguments, and return its result."""
+        """Send the call, once, with these arguments, and return its result."""
+
+    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """If the caller cancels, let the work end first, or else stop the server."""
+
+    async def announce(self, approval: Approval, is_new: bool) -> bool:
+        """Tell people that the call is held. False if it cannot wait for them."""
+
+    def is_heard(self) -> bool:
+        """Whether an answer that is given now would reach the agent."""

@@ -1,18 +1,44 @@
-"""What the agent is told when its call does not go through."""
+"""What the agent is told, in Backstay's own words."""
 
 from backstay.protocol.strict_json import Json
 from backstay.store.contract import Refusal
 
+DECISION_KEY = "backstay/decision"
 
-def refused(refusal: Refusal) -> Json:
+
+class Stopped(Exception):
+    """Ends a call before it is committed."""
+
+    def __init__(self, rule: str, reason: str, retry_after: int | None = None) -> None:
+        super().__init__(reason)
+        self.refusal = Refusal(rule, reason, retry_after)
+
+
+def refused(refusal: Refusal, lead: str = "Backstay refused this call.") -> Json:
     """A normal tool result, so that the model reads the reason and the client carries on."""
-    text = f"Backstay refused this call. {refusal.reason}"
+    text = f"{lead} {refusal.reason}"
     decision: Json = {"decision": "deny", "rule": refusal.rule}
     if refusal.retry_after is not None:
         text += f" Try again in {refusal.retry_after} seconds."
         decision["retry_after"] = refusal.retry_after
-    return {
-        "content": [{"type": "text", "text": text}],
-        "isError": True,
-        "_meta": {"backstay/decision": decision},
-    }
+    return {**says(text, is_error=True), "_meta": {DECISION_KEY: decision}}
+
+
+def held(text: str, rule: str, approval_id: str) -> Json:
+    decision = {"decision": "approval", "rule": rule, "approval_id": approval_id}
+    return {**says(text, is_error=True), "_meta": {DECISION_KEY: decision}}
+
+
+def says(text: str, is_error: bool) -> Json:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+def with_note(result: Json, note: str) -> Json:
+    """After the server's own blocks, since programs read the first one."""
+    blocks = result.get("content")
+    own = blocks if isinstance(blocks, list) else []
+    return {**result, "content": [*own, {"type": "text", "text": note}]}
+
+
+def records(count: int) -> str:
+    return "1 record" if count == 1 else f"{count} records"

@@ -10,7 +10,7 @@ import secrets
 from typing import NamedTuple
 
 from backstay.guard.caller import Caller
-from backstay.protocol.strict_json import Json, canonical
+from backstay.protocol.strict_json import canonical
 
 LIFETIME_SECONDS = 3600
 
@@ -34,6 +34,6 @@ class Round(NamedTuple):
     def state(self) -> str:
         return ".".join(part for part in self if part is not None)
 
-    def ticket(self, caller: Caller, tool: str, arguments: Json) -> str:
-        call = [self.state, caller.server, caller.grant, caller.user, tool, arguments]
-        return hashlib.sha256(canonical(call)).hexdigest()
+    def ticket(self, caller: Caller, call: object) -> str:
+        bound = [self.state, caller.server, caller.grant, caller.user, call]
+        return hashlib.sha256(canonical(bound)).hexdigest()

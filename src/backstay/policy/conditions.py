@@ -33,6 +33,8 @@ class Condition:
 
     def holds(self, call: Call) -> bool:
         """As a requirement, which a missing value fails."""
+        if self.path == "affected" and not call.counted:
+            return True
         value = self._read(call)
         if value is None and (self.op != "exists" or self.argument is None):
             return False
@@ -40,6 +42,8 @@ class Condition:
 
     def fires(self, call: Call) -> bool:
         """As a ground to refuse or hold, where the server's default stands in for no value."""
+        if self.path == "affected" and not call.counted:
+            return False
         value = self._read(call)
         if value is None and self.argument is None:
             return True  # There is no way to count, so the count may be anything.

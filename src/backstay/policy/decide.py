@@ -4,8 +4,11 @@ from msgspec.structs import replace
 
 from backstay.policy.decision import Call, Decision
 from backstay.policy.limits import charges
-from backstay.policy.model import NO_RULES, Policy
+from backstay.policy.model import NO_RULES, UNDO_TOOL, Policy
 from backstay.policy.rules import DENIED, Refused, Rule
+from backstay.protocol.strict_json import fold
+
+NO_UNDO = "(no undo)"
 
 
 def decide(policy: Policy | None, call: Call) -> Decision:
@@ -22,23 +25,35 @@ def decide(policy: Policy | None, call: Call) -> Decision:
 
 
 def _decide(policy: Policy, call: Call) -> Decision:
-    if policy.hides(call.tool):
+    if policy.hides(call.tool) or (policy.isolate and not call.fits_profile):
         return Decision("deny", "(hidden)", DENIED)
     own, shared = policy.tools.get(call.tool, NO_RULES), policy.all_tools
-    if own is NO_RULES and not policy.allows_unlisted:
-        return Decision("deny", "(default deny)", DENIED)
+    if own is NO_RULES and not (policy.undo_tool and call.tool == UNDO_TOOL):
+        if not policy.allows_unlisted:
+            return Decision("deny", "(default deny)", DENIED)
+        # A server that ignores letter case would run the tool that the policy meant.
+        if policy.spellings.get(fold(call.tool), call.tool) != call.tool:
+            return Decision("deny", "(look-alike name)", "Spell the tool's name as it is listed.")
     if objection := _first_objection(own.denials + shared.denials, call):
         return Decision("deny", *objection)
     for binding in own.bindings:
         call = replace(call, arguments=binding.apply(call.arguments, call.user))
+    scoping = policy.scopings.get(call.tool) if call.fits_profile else None
+    if scoping:
+        call = replace(call, arguments=scoping.bound(call.arguments, call.user))
     if objection := _first_objection(own.checks + shared.checks, call):
         return Decision("deny", *objection)
     due = charges(own.limits + shared.limits, call.arguments)
     # Every hold is tried, because a later one may find a wrong type, and a refusal outranks it.
     holds = [(rule.name, why) for rule in own.holds + shared.holds if (why := rule.objection(call))]
+    if call.too_large:
+        holds.insert(0, (NO_UNDO, "It affects too many records to save, so it cannot be undone."))
+    if not call.fits_profile:
+        holds.insert(0, (NO_UNDO, "The tool differs from its profile, so it cannot be undone."))
+    arguments = scoping.confined(call.arguments, call.user) if scoping else call.arguments
     if holds:
-        return Decision("approval", *holds[0], call.arguments, due)
-    return Decision("allow", "", "", call.arguments, due)
+        return Decision("approval", *holds[0], arguments, due)
+    return Decision("allow", "", "", arguments, due)
 
 
 def _first_objection(rules: list[Rule], call: Call) -> tuple[str, str] | None:

@@ -20,6 +20,9 @@ class Call(Struct, frozen=True):
     schema: Json | None = None
     # How many records the call would delete or overwrite. None: there is no way to count.
     affected: int | None = None
+    counted: bool = True  # False before the look-up, when the rules that read `affected` wait.
+    too_large: bool = False  # For a snapshot.
+    fits_profile: bool = True  # False if the live tool is not the one that the profile describes.
 
 
 class Charge(Struct, frozen=True):

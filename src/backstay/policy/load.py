@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from backstay.documents import Node, parse_document, read_bytes
+from backstay.documents.durations import read_duration
 from backstay.documents.node import quoted
 from backstay.policy import hosted
 from backstay.policy.intercept import RuleLists
 from backstay.policy.model import SERVER_REQUESTS, Policy, ToolRules
 from backstay.policy.patterns import Globs
 from backstay.policy.report import Report
+from backstay.policy.scoping import Scoping
+from backstay.profiles.load import profile_named_by
+from backstay.protocol.strict_json import fold
 
 
 def load_policy(path: Path) -> Policy:
@@ -44,16 +48,35 @@ def parse_policy(data: bytes, name: str) -> Policy:
         with report.collecting():
             limits = fields["all_tools"].fields("limits")
             all_tools = hosted.Entry(hosted.ALL_TOOLS, limits, report).rules
+    with report.collecting():
+        options["scopings"] = _scopings(fields, options)
     report.raise_errors()
+    named = (*tools, *options.get("hide", ()), *options["scopings"])
     _warn_of_globs(fields, entries, report)
     return Policy(
         allows_unlisted=allows_unlisted,
         tools=tools,
         all_tools=all_tools,
         restricts_resources="resources" in fields and options["resources"] is not True,
+        spellings={fold(name): name for name in named},
         warnings=tuple(report.warnings),
         **options,
     )
+
+
+def _scopings(fields: dict[str, Node], options: dict[str, Any]) -> dict[str, Scoping]:
+    for key in ("isolate", "undo_tool"):
+        if options.get(key) and "profile" not in fields:
+            raise fields[key].error(f'"{key}" needs a profile of the server. Add "profile: NAME".')
+    if (profile := options.get("profile")) is None:
+        return {}
+    isolate = options.get("isolate", False)
+    if isolate and not any(map(profile.can_confine, profile.tools)):
+        raise fields["isolate"].error(
+            'the profile can confine no tool. Give its tools a "scope" or an "owner", '
+            'or say "users: none" if each user gets a process of their own.'
+        )
+    return {name: Scoping(profile, tool, isolate) for name, tool in profile.tools.items()}
 
 
 def _is_fragment(root: Node) -> bool:
@@ -146,6 +169,16 @@ def _server_requests(node: Node) -> frozenset[str]:
     return frozenset(SERVER_REQUESTS if _allows(node) else ())
 
 
+def _wait(node: Node) -> float:
+    return 0 if str(node.value) in ("0", "0s") else read_duration(node)
+
+
+def _webhook(node: Node) -> str:
+    if not node.text().lower().startswith(("http://", "https://", "${")):
+        raise node.error("the webhook is a URL, or ${NAME} for an environment variable with one.")
+    return node.text()
+
+
 # Top-level keys that each set the Policy field of the same name.
 _OPTIONS: dict[str, Callable[[Node], object]] = {
     "hide": _names,
@@ -153,6 +186,13 @@ _OPTIONS: dict[str, Callable[[Node], object]] = {
     "prompts": _access,
     "server_requests": _server_requests,
     "log_values": Node.boolean,
+    "profile": profile_named_by,
+    "isolate": Node.boolean,
+    "undo_tool": Node.boolean,
+    "approval_wait": _wait,
+    "approval_timeout": read_duration,
+    "approval_via": lambda node: node.choice("operator", "client"),
+    "approval_webhook": _webhook,
 }
 # Top-level keys that are only checked.
 _NOTES: dict[str, Callable[[Node], object]] = {

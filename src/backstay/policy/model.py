@@ -3,15 +3,20 @@
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstay.policy import schemas
+from backstay.policy.decision import Call
 from backstay.policy.limits import Limit
 from backstay.policy.patterns import Globs, is_plain_uri
 from backstay.policy.rules import Binding, Rule
+from backstay.policy.scoping import Scoping
 from backstay.policy.values import ArgumentPath, Unclear
+from backstay.profiles.model import Profile, Scope
 from backstay.protocol.strict_json import Json
 
 SERVER_REQUESTS = ("sampling", "elicitation", "roots")
+UNDO_TOOL = "backstay_undo"
 
 
 class ToolRules(Struct):
@@ -40,16 +45,55 @@ class Policy(Struct, frozen=True, kw_only=True):
     hide: frozenset[str] = frozenset()
     log_values: bool = False
     server_requests: frozenset[str] = frozenset(SERVER_REQUESTS)
+    spellings: Mapping[str, str] = {}  # The tools that the policy names, by their folded names.
+    profile: Profile | None = None
+    scopings: Mapping[str, Scoping] = {}
+    isolate: bool = False
+    undo_tool: bool = False
+    approval_wait: float = 45
+    approval_timeout: float = 15 * 60
+    approval_via: str | None = None
+    approval_webhook: str | None = None
 
     def hides(self, tool: str) -> bool:
-        return tool in self.hide or "*" in self.hide
+        if tool in self.hide or "*" in self.hide:
+            return True
+        if self.profile and self.isolate and not (self.undo_tool and tool == UNDO_TOOL):
+            return not self.profile.can_confine(tool)
+        return False
+
+    def lists(self, definition: Json) -> bool:
+        name = definition["name"]
+        if self.hides(name) or (self.undo_tool and name == UNDO_TOOL):
+            return False
+        return not (self.profile and self.isolate) or self.profile.tools[name].fits(definition)
+
+    def may_hold(self, tool: str) -> bool:
+        """Whether a call could be the repeat of a held one. Most tools are spared that look-up."""
+        rules = self.tools.get(tool, NO_RULES)
+        if rules.denials or self.hides(tool):
+            return False
+        return bool(
+            rules.holds or self.all_tools.holds or (tool in self.scopings and not self.isolate)
+        )
+
+    def describe(self, call: Call, live: Mapping[str, Json]) -> Call:
+        """Add what the server's tool list says about the call."""
+        schema = live.get(call.tool, {}).get("inputSchema")
+        covered = self.profile if call.tool in self.scopings else None
+        return replace(
+            call,
+            schema=schema if isinstance(schema, dict) else None,
+            fits_profile=covered is None or covered.fits(call.tool, live),
+        )
 
     def listed(self, definition: Json) -> Json:
         """A tool's definition as clients see it: without the arguments that the policy sets."""
         name, schema = definition.get("name"), definition.get("inputSchema")
         if not (isinstance(name, str) and isinstance(schema, dict)):
             return definition
-        for binding in self.tools.get(name, NO_RULES).bindings:
+        scoped = self.scopings[name].bindings if name in self.scopings else []
+        for binding in self.tools.get(name, NO_RULES).bindings + scoped:
             schema = schemas.without(schema, binding.path.keys)
         if schema is definition["inputSchema"]:
             return definition
@@ -62,7 +106,7 @@ class Policy(Struct, frozen=True, kw_only=True):
         rules = self.tools.get(tool, NO_RULES)
         if rules.denials or self.hides(tool):
             return False
-        if rules.validates or self.all_tools.validates:
+        if rules.validates or self.all_tools.validates or tool in self.scopings:
             return True
         try:
             return any(path.read(arguments) is None for path in rules.defaulted)
@@ -70,6 +114,11 @@ class Policy(Struct, frozen=True, kw_only=True):
             return True
 
     def allows_resource(self, uri: str) -> bool:
+        if self.profile and (self.isolate or self.profile.resources):
+            # A resource that gives a tool's data must not be a way round that tool's rules.
+            twin = self.profile.resources.get(uri)
+            if twin is None or not self._is_unruled(twin):
+                return False
         if isinstance(self.resources, bool):
             return self.resources
         return self.resources.match(uri) and is_plain_uri(uri)
@@ -79,4 +128,14 @@ class Policy(Struct, frozen=True, kw_only=True):
         return self.allows_resource(uri_template)
 
     def allows_prompt(self, name: str) -> bool:
+        if self.profile and self.isolate and name not in self.profile.prompts:
+            return False
         return self.prompts if isinstance(self.prompts, bool) else self.prompts.match(name)
+
+    def _is_unruled(self, tool: str) -> bool:
+        if self.hides(tool) or not (self.allows_unlisted or tool in self.tools):
+            return False
+        covered = self.profile.tools[tool] if self.profile and self.isolate else None
+        if covered and (covered.owner or covered.records or covered.scope not in (None, Scope())):
+            return False
+        return self.tools.get(tool, NO_RULES) == self.all_tools == NO_RULES

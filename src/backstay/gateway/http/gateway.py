@@ -17,7 +17,7 @@ from backstay.gateway.http.session import Session
 from backstay.gateway.reloading import POLL_SECONDS, PolicyFile, WatchedFile, policy_file
 from backstay.gateway.upstream.pool import Pool
 from backstay.guard.caller import Caller
-from backstay.guard.guard import new_id
+from backstay.guard.entries import new_id
 from backstay.protocol.messages import BUSY, MODERN_VERSION
 from backstay.settings import settings
 from backstay.store.contract import Store, StoreError

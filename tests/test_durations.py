@@ -1,6 +1,6 @@
 import pytest
 
-from backstay.policy.durations import parse_duration
+from backstay.documents.durations import parse_duration
 
 
 def test_units():

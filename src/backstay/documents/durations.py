@@ -2,6 +2,8 @@
 
 import re
 
+from backstay.documents.node import Node
+
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST_DAYS = 36_500
 
@@ -15,3 +17,13 @@ def parse_duration(text: str) -> float:
     if not 0 < seconds <= _LONGEST_DAYS * _SECONDS["d"]:
         raise ValueError(f"{text!r} must be above zero and at most {_LONGEST_DAYS}d.")
     return seconds
+
+
+def read_duration(node: Node) -> float:
+    """As `parse_duration`. In a file, a bare number is in seconds."""
+    if isinstance(node.value, dict | list | bool | None):
+        raise node.expected("a duration such as 45s or 15m")
+    try:
+        return parse_duration(node.value if isinstance(node.value, str) else f"{node.value}s")
+    except ValueError as error:
+        raise node.error(str(error)) from None

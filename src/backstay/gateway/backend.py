@@ -1,0 +1,71 @@
+"""A link, as the back end on which the guard makes its own calls."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TypeVar
+
+from backstay.gateway.upstream.connection import Listener
+from backstay.gateway.upstream.link import Link
+from backstay.guard.backend import Rejected
+from backstay.profiles.model import Profile
+from backstay.protocol import headers, messages
+from backstay.protocol.strict_json import Json
+
+T = TypeVar("T")
+
+
+class LinkBackend:
+    def __init__(self, link: Link, like: Json) -> None:
+        """Our own requests are in the era of the request `like`."""
+        self._link, self._like = link, like
+
+    def location(self, profile: Profile | None) -> object:
+        target = self._link.target
+        inherited = os.environ if self._link.entry.inherit_env and target.command else {}
+        values = {**inherited, **dict(target.env), **dict(target.headers)}
+        chosen = {name: values.get(name) for name in (profile.data if profile else ())}
+        return [target.command, target.url, chosen]
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        return await self._link.catalog.tools(self._like, wanted)
+
+    async def mirrors(self, tool: str) -> headers.Mirrors:
+        definition = (await self.tools(tool)).get(tool, {})
+        return headers.mirrors_of(definition.get("inputSchema")) or {}
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        request = messages.request("tools/call", {"name": tool, "arguments": arguments}, self._like)
+        listener = Listener()
+        if self._link.target.url and messages.is_modern(request):
+            listener.headers = headers.param_headers(await self.mirrors(tool), arguments)
+        reply = await self._link.request(request, listener)
+        if "error" in reply:
+            raise Rejected(reply["error"])
+        result: Json = reply["result"]
+        return result
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def each(
+        self, work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int
+    ) -> None:
+        waiting = iter(items)
+        failures: list[Exception] = []
+
+        async def worker() -> None:
+            try:
+                for item in waiting:
+                    await work(item)
+                    if failures:
+                        return
+            except Exception as failure:
+                failures.append(failure)
+
+        await asyncio.gather(*(worker() for _ in range(at_once)))
+        if failures:
+            raise failures[0]
+
+    def progress(self, message: str) -> None:
+        """Nobody waits on this connection."""

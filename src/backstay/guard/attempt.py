@@ -1,0 +1,20 @@
+"""One call of an agent, as every step of the guard sees it."""
+
+from msgspec import Struct
+
+from backstay.guard.backend import PolicySource, Request
+from backstay.guard.caller import Caller
+from backstay.guard.rounds import Round
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import Entry, Store
+
+
+class Attempt(Struct):
+    store: Store
+    policy: PolicySource
+    caller: Caller
+    request: Request
+    tool: str
+    arguments: Json  # As the agent gave them.
+    round: Round | None
+    entry: Entry

@@ -1,0 +1,149 @@
+"""A call that deletes or overwrites: what goes is what was saved, and the agent is told so."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from itertools import groupby, islice
+from typing import Any, TypeVar
+
+from backstay.guard.backend import BackendError
+from backstay.guard.errands import Errands, ToolFailed
+from backstay.guard.look import Look
+from backstay.guard.results import Stopped, records, with_note
+from backstay.profiles import results
+from backstay.profiles.model import Tool, Write
+from backstay.profiles.paths import Misshapen
+from backstay.protocol.strict_json import Json, loads
+from backstay.store.contract import StoreError
+from backstay.store.snapshots import Record, Sealing
+
+T = TypeVar("T")
+
+BATCH = 500
+POLL_SECONDS = 0.5
+
+
+class Change:
+    def __init__(
+        self, errands: Errands, name: str, arguments: Json, saved: list[Record], isolate: bool
+    ) -> None:
+        self._errands, self._name, self._arguments = errands, name, arguments
+        self._tool: Tool = errands.profile.tools[name]
+        self._saved, self._isolate = saved, isolate
+
+    async def carry_out(
+        self, forward: Callable[[], Awaitable[Json]], sealing: Sealing | None
+    ) -> Json:
+        steps = [step for step in self._tool.affects if step.applies(self._arguments)]
+        if any(s.read for s in steps) and all(s.deletes and s.kind.remove for s in steps):
+            result = await self._delete_by_id()
+        else:
+            result = await self._check(await forward(), sealing)
+            if sealing and await self._errands.store.snapshot(sealing.snapshot.id) is None:
+                return result
+        return _with_undo_note(result, sealing) if sealing else result
+
+    async def _delete_by_id(self) -> Json:
+        """The server's own bulk delete might reach further than the records that were saved."""
+        errands, total, done = self._errands, len(self._saved), 0
+        definition = (await errands.backend.tools(self._name)).get(self._name, {})
+
+        async def remove(job: tuple[Write, list[Record]]) -> None:
+            nonlocal done
+            write, batch = job
+            context = write_context(errands.caller.user, self._arguments, batch)
+            with suppress(ToolFailed):  # The read-back tells whether it is still there.
+                await errands.call(write.tool, write.arguments.fill(context) or {})
+            done += len(batch)
+            errands.backend.progress(f"Deleted {done} of {records(total)}.")
+
+        stopped = ""
+        try:
+            await errands.backend.each(remove, self._removals(), errands.writes_at_once)
+        except (BackendError, StoreError) as error:
+            cause = error if isinstance(error, BackendError) else "Backstay's store failed."
+            stopped = f" It stopped early. {cause}"
+        now = await self._read_back(patient=not stopped)
+        if now is None:
+            deleted, rest = done, " What is left could not be confirmed."
+        else:
+            left = {record.id for record in now}
+            deleted = sum(record.id not in left for record in self._saved)
+            rest = f" Left: {records(len(now))}." if now else ""
+        outcome = {"deleted": deleted, "message": f"Deleted {records(deleted)}.{stopped}{rest}"}
+        body = self._tool.answer.fill(outcome) if self._tool.answer else outcome
+        result = results.wrap(body, definition.get("outputSchema"))
+        if outcome["message"] not in body.values():
+            result = with_note(result, str(outcome["message"]))
+        return {**result, "isError": bool(stopped) or deleted < total}
+
+    def _removals(self) -> Iterator[tuple[Write, list[Record]]]:
+        for step, group in groupby(self._saved, lambda record: record.step):
+            write = self._tool.affects[step].kind.remove
+            assert write
+            yield from ((write, batch) for batch in batches(group, write))
+
+    async def _check(self, result: Json, sealing: Sealing | None) -> Json:
+        if not self._saved:
+            return result
+        store, body = self._errands.store, results.body(result)
+        failed = results.error_in(self._errands.profile, result, body) is not None
+        unfinished = failed or result.get("resultType") == "input_required"
+        if (now := await self._read_back(patient=not unfinished)) is None:
+            return with_note(result, "Backstay could not confirm what this call changed.")
+        content = {(record.step, record.id): record.content for record in now}
+        after = [content.get((record.step, record.id)) for record in self._saved]
+        with suppress(StoreError):  # The call has run, so its result must still be told.
+            if sealing and unfinished and after == [record.content for record in self._saved]:
+                await store.drop_snapshot(sealing.snapshot.id)
+            elif sealing and (pairs := [(n, d) for n, d in enumerate(after, 1) if d is not None]):
+                await store.note_overwrites(sealing.snapshot.id, pairs)
+        if not unfinished and (left := self._undeleted(now)):
+            return with_note(
+                result, f"Backstay read back, and still finds {records(left)} of these."
+            )
+        return result
+
+    async def _read_back(self, patient: bool) -> list[Record] | None:
+        """What the call would affect now, once queued deletes have settled. None if unknown."""
+        deadline = time.monotonic() + (self._errands.profile.settle if patient else 0)
+        while True:
+            try:
+                now = await Look(self._errands, self._tool, self._arguments, False).affected()
+            except (BackendError, Misshapen, Stopped, StoreError):
+                return None
+            if self._isolate:  # Not even a count of other people's records.
+                now = [r for r in now if r.owner in (None, self._errands.caller.user)]
+            if not self._undeleted(now) or time.monotonic() >= deadline:
+                return now
+            await self._errands.backend.pause(POLL_SECONDS)
+
+    def _undeleted(self, now: list[Record]) -> int:
+        there = {(r.step, r.id) for r in now if self._tool.affects[r.step].deletes}
+        return sum((r.step, r.id) in there for r in self._saved) if there else 0
+
+
+def batches(items: Iterator[T], write: Write) -> Iterator[list[T]]:
+    while batch := list(islice(items, BATCH if write.is_batch else 1)):
+        yield batch
+
+
+def write_context(user: str, arguments: Json, batch: list[Record]) -> Json:
+    values: list[Any] = [loads(record.body) for record in batch]
+    id = loads(batch[0].id.encode())
+    return {"args": arguments, "user": user, "id": id, "record": values[0], "records": values}
+
+
+def _with_undo_note(result: Json, sealing: Sealing) -> Json:
+    snapshot = sealing.snapshot
+    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+    unit, size = next(((u, s) for u, s in units if sealing.lifetime >= 2 * s), units[-1])
+    note = (
+        f"Backstay saved {records(snapshot.affected)} first, so this call can be undone for "
+        f"{int(sealing.lifetime // size)} {unit}s. Undo id: {snapshot.id}. "
+        f"Fidelity: {snapshot.fidelity.replace('_', ' ')}."
+    )
+    meta = result.get("_meta")
+    undo = {"id": snapshot.id, "affected": snapshot.affected, "fidelity": snapshot.fidelity}
+    own = meta if isinstance(meta, dict) else {}
+    return {**with_note(result, note), "_meta": {**own, "backstay/undo": undo}}

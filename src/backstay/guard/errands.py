@@ -1,0 +1,173 @@
+"""Backstay's own calls: look-ups, deletes by id and restores. Each is logged under its parent."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from backstay.guard.backend import Backend, BackendError, NotSent, TooLarge
+from backstay.guard.caller import Caller
+from backstay.guard.entries import new_entry
+from backstay.profiles import results
+from backstay.profiles.model import Kind, Profile, Read
+from backstay.profiles.paths import Misshapen
+from backstay.protocol.strict_json import Json, canonical, dumps
+from backstay.settings import settings
+from backstay.store.contract import Refusal, Store
+from backstay.store.snapshots import Record
+
+AT_ONCE = 8
+MOST_EMPTY_PAGES = 20
+MOST_MESSAGES = 8  # A snapshot holds at most the bytes of this many of the largest messages.
+
+
+class ToolFailed(BackendError):
+    """The tool reported a failure. Its text may quote anybody's data, so it is not the message."""
+
+    outcome = "tool_error"
+
+    def __init__(self, tool: str, text: str) -> None:
+        super().__init__(f"The server's {tool} failed.")
+        self.text = text
+
+
+class Errands:
+    def __init__(
+        self, store: Store, backend: Backend, profile: Profile, caller: Caller, parent: str
+    ) -> None:
+        self.store, self.backend, self.profile, self.caller = store, backend, profile, caller
+        self.writes_at_once = 1 if profile.in_turn else AT_ONCE
+        self._parent = parent
+
+    async def call(self, tool: str, arguments: Json) -> Any:
+        """Return the body of the result."""
+        entry = new_entry(self.caller, tool, arguments, parent=self._parent)
+        if isinstance(receipt := await self.store.commit(entry, {}), Refusal):
+            raise NotSent(receipt.reason)
+        outcome = "cancelled"
+        try:
+            result = await self.backend.call(tool, arguments)
+            if result.get("resultType", "complete") != "complete":
+                raise BackendError(f"The server's {tool} asked for input that Backstay lacks.")
+            body = results.body(result)
+            if (error := results.error_in(self.profile, result, body)) is not None:
+                raise ToolFailed(tool, error)
+            outcome = "ok"
+            return body
+        except BackendError as error:
+            outcome = error.outcome
+            raise
+        finally:
+            self.store.finish(entry.id, outcome)
+
+    async def get(self, kind: Kind, id: Any, context: Json, step: int = 0) -> Record | None:
+        assert kind.get
+        found = await self.records(kind.get, kind, {**context, "id": id}, step)
+        return found[0] if found else None
+
+    async def records(
+        self, read: Read, kind: Kind, context: Json, step: int = 0, steady: bool = False
+    ) -> list[Record]:
+        """`steady`: pages can shift while they are turned, so read until two passes agree."""
+        found, pages = await self._pass(read, kind, context, step)
+        if not steady or pages == 1:
+            return found
+        for _ in range(3):
+            before = fingerprint(found)
+            found.clear()  # So that two passes are never in memory together.
+            found, _ = await self._pass(read, kind, context, step)
+            if fingerprint(found) == before:
+                return found
+        raise BackendError("The records keep changing while they are read.")
+
+    async def values(self, read: Read, context: Json, take: Callable[[Any], None]) -> int:
+        """Hand each value that a read picks to `take`, and return the most pages that it took."""
+        most_pages = 1
+        last: tuple[Json, Any] | None = None  # One answer often serves many items.
+        for item in read.each.matches(context) if read.each else [None]:
+            inner = {**context, "item": item}
+            arguments = (read.arguments and read.arguments.fill(inner)) or {}
+            pager = _Pager(read, arguments)
+            while pager.arguments is not None:
+                try:
+                    if last is None or last[0] != pager.arguments:
+                        last = pager.arguments, await self.call(read.tool, pager.arguments)
+                except ToolFailed as failure:
+                    if pager.pages == 0 and read.missing and read.missing(failure.text):
+                        break
+                    raise
+                picked = read.pick.expect({**inner, "result": last[1]})
+                for value in picked:
+                    take(read.shape.fill({**inner, "value": value}) if read.shape else value)
+                pager.turn(last[1], picked)
+                if pager.pages > 1:
+                    self.backend.progress(f"Read {pager.seen} records.")
+            most_pages = max(most_pages, pager.pages)
+        return most_pages
+
+    async def _pass(
+        self, read: Read, kind: Kind, context: Json, step: int
+    ) -> tuple[list[Record], int]:
+        among = {_id_of(kind, v) for v in read.among.matches(context)} if read.among else None
+        found: dict[bytes, Record] = {}
+        room = MOST_MESSAGES * settings().max_message_bytes
+
+        def take(value: Any) -> None:
+            nonlocal room
+            record = as_record(kind, value, step)
+            if among is None or record.id in among:
+                found[record.content + record.id.encode()] = record
+                room -= len(record.body)
+                if room < 0 or len(found) > settings().max_snapshot_records:
+                    raise TooLarge("There are more records than a snapshot may hold.")
+
+        pages = await self.values(read, context, take)
+        return list(found.values()), pages
+
+
+class _Pager:
+    def __init__(self, read: Read, arguments: Json) -> None:
+        self._read, self._first = read, arguments
+        self._met: set[bytes] = set()
+        self._empty = 0
+        self.pages = self.seen = 0
+        self.arguments: Json | None = arguments  # Those of the next page. None after the last.
+        if read.pages and read.pages.by == "number":
+            self.arguments = {**arguments, read.pages.argument: 1}
+
+    def turn(self, body: Any, picked: list[Any]) -> None:
+        self.pages += 1
+        self.seen += len(picked)
+        self.arguments = None
+        if not (paging := self._read.pages):
+            return
+        more = paging.next.value({"result": body}) if paging.next else bool(picked)
+        if more is None or more is False or more == "":
+            return
+        page = hashlib.sha256(dumps(picked or more)).digest()
+        self._empty = 0 if picked else self._empty + 1
+        too_many = self.seen > 10 * settings().max_snapshot_records
+        if page in self._met or self._empty > MOST_EMPTY_PAGES or too_many:
+            raise BackendError(f"The pages of {self._read.tool} do not end.")
+        self._met.add(page)
+        position = {"cursor": more, "number": self.pages + 1, "offset": self.seen}[paging.by]
+        self.arguments = {**self._first, paging.argument: position}
+
+
+def as_record(kind: Kind, value: Any, step: int) -> Record:
+    id = _id_of(kind, value)
+    content = [value.get(field) for field in kind.content] if kind.content else value
+    digest = hashlib.sha256(canonical(content)).digest()[:16]
+    return Record(step, id, results.owner_of(kind, value), dumps(value), digest)
+
+
+def fingerprint(records: list[Record]) -> str:
+    """The same for the same records, in whatever order."""
+    digests = (hashlib.sha256(r.content + r.id.encode()).digest() for r in records)
+    return f"{sum(map(int.from_bytes, digests)):x}"
+
+
+def _id_of(kind: Kind, value: Any) -> str:
+    id = kind.id.fill({"record": value}) if isinstance(value, dict) else None
+    if id is None:
+        raise Misshapen(f"it holds a {kind.name} without an id")
+    return canonical(id).decode()

@@ -1,0 +1,142 @@
+"""Before a call: whose records does it name, and which would it delete or overwrite?"""
+
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from backstay.guard.backend import BackendError, TooLarge
+from backstay.guard.errands import AT_ONCE, Errands
+from backstay.guard.results import Stopped
+from backstay.policy.scoping import ISOLATION
+from backstay.profiles import results
+from backstay.profiles.model import FIDELITIES, Kind, Profile, Tool
+from backstay.profiles.paths import Misshapen, Path
+from backstay.protocol.strict_json import Json, canonical
+from backstay.settings import settings
+from backstay.store.snapshots import Record
+
+# When each user's queued writes to each back end will have settled, soonest first.
+_unsettled: dict[tuple[str, str], float] = {}
+
+
+class Preview(Struct, frozen=True):
+    arguments: Json  # With the profile's defaults filled in.
+    records: list[Record] | None = None  # None: there is no way to count.
+    fidelity: str | None = None  # None: there is no way to undo.
+    too_large: bool = False
+
+
+class Look:
+    def __init__(self, errands: Errands, tool: Tool, arguments: Json, isolate: bool) -> None:
+        self._errands, self._tool, self._isolate = errands, tool, isolate
+        self._user = errands.caller.user
+        self._context: Json = {"args": arguments, "user": self._user}
+        self._got: dict[tuple[str, bytes], Record | None] = {}
+
+    async def preview(self, backend_id: str) -> Preview:
+        try:
+            if self._tool.affects:
+                await self._fill_defaults()
+            if self._isolate and self._tool.owner:
+                await self._named(self._tool.owner.kind, self._tool.owner.path)
+            if not self._tool.affects:
+                return Preview(self._context["args"])
+            if any(step.read for step in self._tool.affects):
+                wait = _unsettled.get((backend_id, self._user), 0) - time.monotonic()
+                if wait > 0:  # Or the count would miss what this user has only just added.
+                    await self._errands.backend.pause(wait)
+            return Preview(
+                self._context["args"], await self.affected(steady=True), self._fidelity()
+            )
+        except (BackendError, Misshapen) as error:
+            if isinstance(error, TooLarge) and not self._isolate:
+                return Preview(self._context["args"], too_large=True)
+            cause = f"The answer cannot be used: {error}." if type(error) is Misshapen else error
+            reason = f"The records that it touches could not be looked up first. {cause}"
+            raise Stopped("(look-up failed)", reason) from None
+
+    async def affected(self, steady: bool = False) -> list[Record]:
+        found: list[Record] = []
+        for number, step in enumerate(self._tool.affects):
+            if not step.applies(self._context["args"]):
+                continue
+            if step.read:
+                more = await self._errands.records(
+                    step.read, step.kind, self._context, number, steady
+                )
+                if self._isolate and step.kind.owner and any(r.owner != self._user for r in more):
+                    raise Stopped(ISOLATION, "The server would not keep it to your own records.")
+            elif step.ids:
+                named = await self._named(step.kind, step.ids)
+                more = [Record(number, r.id, r.owner, r.body, r.content) for r in named]
+            found += more
+            if len(found) > settings().max_snapshot_records:
+                raise TooLarge("There are more records than a snapshot may hold.")
+        return found
+
+    async def _named(self, kind: Kind, path: Path) -> list[Record]:
+        value = path.value(self._context)
+        given = value if isinstance(value, list) else [] if value is None else [value]
+        ids = {canonical(id): id for id in given}
+        if len(ids) > settings().max_snapshot_records:
+            raise TooLarge("The call names more records than a snapshot may hold.")
+
+        async def get(key: bytes) -> None:
+            if (kind.name, key) not in self._got:
+                self._got[kind.name, key] = await self._errands.get(kind, ids[key], self._context)
+
+        await self._errands.backend.each(get, ids, AT_ONCE)
+        found = {key.decode(): self._got[kind.name, key] for key in ids}
+        if self._isolate and kind.owner:
+            # One answer for foreign, unknown and ownerless, so that ids cannot be probed.
+            mine = (r and r.id == id and r.owner == self._user for id, r in found.items())
+            if not (found and all(mine)):
+                raise Stopped(ISOLATION, "You have no record with that id.")
+        return [record for record in found.values() if record]
+
+    async def _fill_defaults(self) -> None:
+        """A server's default can change at any time, and the undo must go where the call went."""
+        for name, read in self._errands.profile.defaults.items():
+            arguments = self._context["args"]
+            if name in self._tool.arguments and arguments.get(name) is None:
+                values: list[Any] = []
+                await self._errands.values(read, self._context, values.append)
+                if len(values) != 1:
+                    raise Misshapen(f"it gives no default for {name}")
+                self._context["args"] = {**arguments, name: values[0]}
+
+    def _fidelity(self) -> str | None:
+        undos = [step.undo for step in self._tool.affects if step.applies(self._context["args"])]
+        if not all(undos):
+            return None
+        return max((u.fidelity for u in undos if u), key=FIDELITIES.index, default=FIDELITIES[0])
+
+
+def note_write(backend_id: str, user: str, settle: float) -> None:
+    now = time.monotonic()
+    while _unsettled and _unsettled[oldest := next(iter(_unsettled))] < now:
+        del _unsettled[oldest]
+    _unsettled.pop((backend_id, user), None)
+    _unsettled[backend_id, user] = now + settle
+
+
+def holds_only_own(profile: Profile, tool: Tool, result: Json, user: str) -> bool:
+    """Whether each form of a result can be read, and has no record of anybody else."""
+    if not tool.records:
+        return True
+    if result.get("resultType") == "input_required":
+        return not results.bodies(result)
+    for body in results.bodies(result):
+        failed = results.error_in(profile, result, body) is not None
+        for selection in tool.records:
+            try:
+                found = selection.path.expect({"result": body})
+            except Misshapen:
+                if failed:
+                    continue
+                return False
+            owners = {results.owner_of(selection.kind, record) for record in found}
+            if owners - ({user, None} if failed else {user}):
+                return False
+    return True

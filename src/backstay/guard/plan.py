@@ -1,0 +1,86 @@
+"""Judge a call by the policy of this moment, and look at what it would do."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstay.guard.attempt import Attempt
+from backstay.guard.backend import BackendError
+from backstay.guard.entries import counter_key
+from backstay.guard.errands import Errands, fingerprint
+from backstay.guard.look import Look
+from backstay.guard.results import Stopped
+from backstay.guard.turns import Turns, backend_id
+from backstay.policy.decide import decide
+from backstay.policy.decision import Call, Decision
+from backstay.policy.model import UNDO_TOOL, Policy
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import Charges
+from backstay.store.snapshots import Record
+
+
+class Plan(Struct, frozen=True):
+    policy: Policy
+    decision: Decision
+    charges: Charges
+    arguments: Json  # As they are forwarded.
+    backend: str = ""  # Set if the policy has a profile.
+    errands: Errands | None = None  # Set if that profile knows the tool.
+    records: list[Record] | None = None  # None: there is no way to count.
+    fingerprint: str = ""
+    fidelity: str | None = None  # None: there is no way to undo.
+
+    @property
+    def affected(self) -> int | None:
+        return None if self.records is None else len(self.records)
+
+
+async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
+    """Raise Stopped if the call is refused."""
+    store, caller, policy = attempt.store, attempt.caller, attempt.policy.current
+    call = await _describe(attempt, policy)
+    profile = policy.profile if policy else None
+    tool = profile.tools.get(call.tool) if profile and call.fits_profile else None
+    decision = _judge(policy, replace(call, counted=False) if tool and tool.affects else call)
+    assert policy  # Without one, every call is refused.
+
+    due = () if attempt.round else decision.charges  # A later round was paid for by the first.
+    charges = {counter_key(caller, attempt.policy.name, charge): charge for charge in due}
+    costs_others = decision.verdict == "approval" or (tool and (tool.affects or tool.owner))
+    if charges and costs_others and (refusal := await store.check_limits(charges)):
+        raise Stopped(refusal.rule, refusal.reason, refusal.retry_after)
+    if not profile:
+        return Plan(policy, decision, charges, decision.arguments)
+
+    backend = await backend_id(store, caller.server, attempt.request, profile)
+    # An undo takes its own turn.
+    if profile.in_turn and not (tool and tool.risk == "read") and call.tool != UNDO_TOOL:
+        await turns.take_for_writing(backend)
+    if not tool:
+        return Plan(policy, decision, charges, decision.arguments, backend)
+
+    errands = Errands(store, attempt.request, profile, caller, attempt.entry.id)
+    seen = await Look(errands, tool, decision.arguments, policy.isolate).preview(backend)
+    if tool.affects:
+        affected = None if seen.records is None else len(seen.records)
+        attempt.entry = replace(attempt.entry, affected=affected)
+        decision = _judge(policy, replace(call, affected=affected, too_large=seen.too_large))
+    found = (seen.records, fingerprint(seen.records or []), seen.fidelity)
+    return Plan(policy, decision, charges, seen.arguments, backend, errands, *found)
+
+
+async def _describe(attempt: Attempt, policy: Policy | None) -> Call:
+    call = Call(attempt.tool, attempt.arguments, attempt.caller.user)
+    if not (policy and policy.needs_schema_for(call.tool, call.arguments)):
+        return call
+    try:
+        return policy.describe(call, await attempt.request.tools(call.tool))
+    except BackendError as error:
+        reason = f"The policy needs this tool's schema, which cannot be read. {error}"
+        raise Stopped("(schema unknown)", reason) from None
+
+
+def _judge(policy: Policy | None, call: Call) -> Decision:
+    decision = decide(policy, call)
+    if decision.verdict == "deny":
+        raise Stopped(decision.rule, decision.reason)
+    return decision

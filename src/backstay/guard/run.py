@@ -1,0 +1,121 @@
+"""Commit a call that may go ahead, send it once, check its result and log how it ended."""
+
+import logging
+from contextlib import suppress
+from functools import partial
+
+from backstay.guard import look
+from backstay.guard.attempt import Attempt
+from backstay.guard.backend import BackendError, NotSent, Rejected
+from backstay.guard.change import Change
+from backstay.guard.hold import Hold
+from backstay.guard.plan import Plan
+from backstay.guard.results import refused
+from backstay.guard.rounds import LIFETIME_SECONDS, Round
+from backstay.guard.turns import Turns, snapshot_key
+from backstay.guard.undo_tool import undo_own
+from backstay.policy.model import UNDO_TOOL
+from backstay.policy.scoping import ISOLATION
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+from backstay.store.contract import Receipt, Refusal, StoreError
+from backstay.store.snapshots import Sealing, Snapshot
+
+log = logging.getLogger("backstay")
+
+_WITHHELD = Refusal(ISOLATION, "It holds records that are not yours, or cannot be checked.")
+
+
+async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> Json:
+    store, entry = attempt.store, attempt.entry
+    sealing = await _sealing(attempt, plan, turns) if plan.records else None
+    approval = hold.approval.id if hold and hold.approval else None
+    ticket = _ticket(attempt, plan, attempt.round) if attempt.round else None
+    receipt = await store.commit(
+        entry, plan.charges, ticket, approval=approval, sealing=sealing, leases=turns.leases
+    )
+    if isinstance(receipt, Refusal):
+        return refused(receipt)
+
+    outcome, result = "cancelled", None
+    try:
+        result = await _send(attempt, plan, sealing)
+        outcome = "tool_error" if result.get("isError") else "ok"
+        if result.get("resultType") == "input_required":
+            outcome = "input_required"
+            following = Round.after(entry.parent or entry.id, result.get("requestState"))
+            await store.add_ticket(_ticket(attempt, plan, following), LIFETIME_SECONDS)
+            result = {**result, "requestState": following.state}
+        return result
+    except BackendError as error:
+        outcome = error.outcome
+        await _take_back(attempt, plan, receipt, sealing, error)
+        raise
+    except StoreError as error:
+        outcome, result = "unknown", None  # Not a refusal, since the call may have left.
+        log.error("%s", error)
+        raise BackendError("Backstay's store failed while the call was running.") from None
+    finally:
+        store.finish(entry.id, outcome)
+        if entry.parent:
+            store.finish(entry.parent, outcome)
+        if hold:
+            with suppress(StoreError):  # Then a repeat is told that the outcome is unknown.
+                await hold.answered(result)
+
+
+async def _send(attempt: Attempt, plan: Plan, sealing: Sealing | None) -> Json:
+    if attempt.tool == UNDO_TOOL and plan.policy.undo_tool:
+        return await undo_own(attempt, plan.backend, plan.arguments.get("id"))
+    if not plan.errands:
+        return await attempt.request.forward(plan.arguments)
+    forward = partial(_forward_and_check, attempt, plan)
+    if plan.records is None:
+        return await forward()
+    change = Change(plan.errands, attempt.tool, plan.arguments, plan.records, plan.policy.isolate)
+    return await change.carry_out(forward, sealing)
+
+
+async def _forward_and_check(attempt: Attempt, plan: Plan) -> Json:
+    assert plan.errands
+    profile, user = plan.errands.profile, attempt.caller.user
+    tool = profile.tools[attempt.tool]
+    result = await attempt.request.forward(plan.arguments)
+    if profile.settle and tool.risk != "read" and not tool.affects:
+        look.note_write(plan.backend, user, profile.settle)
+    if plan.policy.isolate and not look.holds_only_own(profile, tool, result, user):
+        return refused(_WITHHELD, "Backstay withheld this call's result.")
+    return result
+
+
+async def _sealing(attempt: Attempt, plan: Plan, turns: Turns) -> Sealing | None:
+    if not (plan.errands and plan.records and plan.fidelity):
+        return None
+    await turns.take(snapshot_key(attempt.entry.id), 0)  # No undo starts before the call ends.
+    snapshot = Snapshot(
+        id=attempt.entry.id,
+        backend=plan.backend,
+        profile=plan.errands.profile.source,
+        server=attempt.caller.server,
+        tool=attempt.tool,
+        user=attempt.caller.user,
+        arguments=plan.arguments,
+        affected=len(plan.records),
+        fidelity=plan.fidelity,
+    )
+    return Sealing(snapshot, plan.records, settings().max_snapshot_seconds)
+
+
+async def _take_back(
+    attempt: Attempt, plan: Plan, receipt: Receipt, sealing: Sealing | None, error: BackendError
+) -> None:
+    with suppress(StoreError):  # What stays spent, or saved, is on the safe side.
+        if plan.charges and isinstance(error, NotSent | Rejected):
+            await attempt.store.refund(plan.charges, receipt)
+        if sealing and isinstance(error, NotSent):
+            await attempt.store.drop_snapshot(sealing.snapshot.id)
+
+
+def _ticket(attempt: Attempt, plan: Plan, round: Round) -> str:
+    call = [attempt.tool, attempt.arguments, plan.decision.verdict, plan.fingerprint]
+    return round.ticket(attempt.caller, call)

@@ -1,0 +1,45 @@
+"""Work that must not overlap, in any process."""
+
+import hmac
+
+from backstay.guard.backend import Backend
+from backstay.guard.results import Stopped
+from backstay.profiles.model import Profile
+from backstay.protocol.strict_json import canonical
+from backstay.store.contract import Lease, Store
+
+PATIENCE_SECONDS = 50  # Many clients give up after a minute.
+
+
+async def backend_id(store: Store, server: str, backend: Backend, profile: Profile | None) -> str:
+    """Approvals, snapshots and turns belong to this, so that none lands in another account."""
+    digest = hmac.digest(await store.digest_key(), canonical(backend.location(profile)), "sha256")
+    return f"{server}:{digest.hex()[:32]}"
+
+
+def snapshot_key(snapshot_id: str) -> str:
+    """Held by the call that takes a snapshot, and then by whoever undoes it."""
+    return f"snapshot:{snapshot_id}"
+
+
+class Turns:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.leases: list[Lease] = []
+
+    def __enter__(self) -> "Turns":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        while self.leases:
+            self._store.release(self.leases.pop())
+
+    async def take(self, key: str, patience: float) -> bool:
+        if lease := await self._store.acquire(key, patience):
+            self.leases.append(lease)
+        return lease is not None
+
+    async def take_for_writing(self, backend: str) -> None:
+        if not await self.take(f"writes:{backend}", PATIENCE_SECONDS):
+            reason = "This server takes one write at a time, and another is still running."
+            raise Stopped("(busy)", reason, retry_after=5)

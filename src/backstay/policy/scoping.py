@@ -1,0 +1,70 @@
+"""A profile's word on one tool's arguments, as rules of the policy."""
+
+from decimal import Decimal
+from typing import Any
+
+from msgspec.structs import replace
+
+from backstay.policy.rules import Binding, Refused
+from backstay.policy.values import CALLER, ArgumentPath, Unclear
+from backstay.profiles.model import TYPES, Profile, Scope, Tool
+from backstay.protocol.strict_json import Json
+
+ISOLATION = "(isolation)"
+PROFILE = "(profile)"
+
+
+class Scoping:
+    def __init__(self, profile: Profile, tool: Tool, isolate: bool) -> None:
+        self._profile, self._tool, self._isolate = profile, tool, isolate
+        self._scope = scope = tool.scope or Scope()
+        bindings = [Binding(ISOLATION, n.text(), replace(n, value=CALLER)) for n in scope.bind]
+        self.bindings = bindings if isolate else []
+        self._scopes = [ArgumentPath(node, node.text()) for node in (*scope.bind, *scope.narrow)]
+
+    def bound(self, arguments: Json, user: str) -> Json:
+        """The arguments as the policy's own rules see them. Raise Refused."""
+        if self._isolate or self._tool.affects:
+            self._check_types(arguments)
+        for path in self._scopes:
+            try:
+                if _reaches_further(path.read(arguments)):
+                    raise Unclear("cannot be blank, a wildcard or null. Name one, or leave it out")
+            except Unclear as unclear:
+                raise Refused(PROFILE, f"{path.text} {unclear}.") from None
+        valid = self._profile.valid_user
+        if self._isolate and valid and not valid(user):
+            raise Refused(ISOLATION, "This server cannot keep a user with this id apart.")
+        for binding in self.bindings:
+            arguments = binding.apply(arguments, user)
+        return arguments
+
+    def confined(self, arguments: Json, user: str) -> Json:
+        if not self._isolate:
+            return arguments
+        context = {"args": arguments, "user": user}
+        for path, reason in self._scope.refuse:
+            if path.matches(context):
+                raise Refused(ISOLATION, reason)
+        # An empty filter adds nothing, and some servers refuse one.
+        context["args"] = {name: value for name, value in arguments.items() if value != {}}
+        return arguments | {
+            name: value.fill(context) for name, value in self._scope.confine.items()
+        }
+
+    def _check_types(self, arguments: Json) -> None:
+        """Servers turn "true" into true and "[1]" into a list, which the profile would not see."""
+        for name, value in arguments.items():
+            if (types := self._tool.arguments.get(name)) is None:
+                raise Refused(PROFILE, f"This tool has no argument {name[:80]!r}. Leave it out.")
+            fits = (type(value) in TYPES[each] for each in types)
+            if types and value is not None and not any(fits):
+                raise Refused(PROFILE, f"args.{name} must be of type {' or '.join(sorted(types))}.")
+
+
+def _reaches_further(value: Any) -> bool:
+    if isinstance(value, list):
+        return not value or any(item is None or _reaches_further(item) for item in value)
+    if isinstance(value, str):
+        return value.strip() in ("", "*", "null") or not value.isprintable()
+    return not (value is None or type(value) in (int, Decimal))

@@ -1,0 +1,255 @@
+"""From a file to a Profile."""
+
+import os
+import pathlib
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import TypeVar
+
+from backstay.documents import Node, read_document
+from backstay.documents.durations import read_duration
+from backstay.documents.node import quoted, suggestion
+from backstay.profiles import model
+from backstay.profiles.model import Kind, Pages, Profile, Read, Scope, Selection, Step, Tool, Write
+from backstay.profiles.paths import Path, Template
+
+T = TypeVar("T")
+Fields = dict[str, Node]
+
+_BUNDLED = pathlib.Path(__file__).with_name("bundled")
+_CALL = ("args", "user")
+_READ_KEYS = ("arguments", "each", "among", "as", "missing", "pages")
+
+
+def bundled_names() -> tuple[str, ...]:
+    return tuple(sorted(file.stem for file in _BUNDLED.glob("*.yaml")))
+
+
+def load_profile(source: str) -> Profile:
+    """`source` is a bundled name or an absolute path."""
+    if source in bundled_names():
+        return _bundled(source)
+    return _Reader(read_document(pathlib.Path(source)), source).profile
+
+
+def profile_named_by(node: Node) -> Profile:
+    name = node.text()
+    if name.lower() in bundled_names():
+        return load_profile(name.lower())
+    path = pathlib.Path(node.file).absolute().parent / name
+    if not os.path.isfile(path):  # noqa: PTH113 (unlike Path's, this never raises)
+        hint = suggestion(name, bundled_names())
+        raise node.error(f"{quoted(name)} is neither a file nor a bundled profile. {hint}")
+    return load_profile(os.path.normpath(path))
+
+
+@cache
+def _bundled(name: str) -> Profile:
+    return _Reader(read_document(_BUNDLED / f"{name}.yaml"), name).profile
+
+
+class _Reader:
+    def __init__(self, root: Node, source: str) -> None:
+        top = root.fields(
+            *("$schema", "description", "users", "error", "data", "shared", "in_turn", "settle"),
+            *("defaults", "resources", "prompts", "kinds"),
+            required=("version", "tools"),
+        )
+        if str(top["version"].value) != "1":
+            raise top["version"].error('this Backstay reads version "1" only. Upgrade it.')
+        self._tools = top["tools"].entries()
+        self._kinds = {name: self._kind(name, node) for name, node in _map(top, "kinds").items()}
+        has_users = not ("users" in top and str(top["users"].value).lower() == "none")
+        self.profile = Profile(
+            source=source,
+            tools={name: self._tool(node) for name, node in self._tools.items()},
+            has_users=has_users,
+            valid_user=_optional(top, "users", lambda n: _regex(n, "^(?:%s)$"))
+            if has_users
+            else None,
+            error=_path(top, "error", ("result",)),
+            data=tuple(node.text() for node in _list(top, "data")),
+            shared=bool(_optional(top, "shared", Node.boolean)),
+            in_turn=bool(_optional(top, "in_turn", Node.boolean)),
+            settle=_optional(top, "settle", read_duration) or 0,
+            defaults={
+                name: self._read(node, _CALL) for name, node in _map(top, "defaults").items()
+            },
+            resources={uri: self._tool_name(node) for uri, node in _map(top, "resources").items()},
+            prompts=frozenset(node.text() for node in _list(top, "prompts")),
+        )
+
+    def _kind(self, name: str, node: Node) -> Kind:
+        fields = node.fields(
+            "owner", "content", "get", "remove", "restore", "revert", required=("id",)
+        )
+        return Kind(
+            name=name,
+            id=Template(fields["id"], ("record",)),
+            owner=_path(fields, "owner", ("record",)),
+            content=tuple(field.text() for field in _list(fields, "content")),
+            get=_optional(fields, "get", lambda n: self._read(n, (*_CALL, "id"))),
+            remove=_optional(fields, "remove", self._write),
+            restore=_optional(fields, "restore", lambda n: self._write(n, "id", "marker", "find")),
+            revert=_optional(fields, "revert", self._write),
+        )
+
+    def _read(self, node: Node, roots: tuple[str, ...]) -> Read:
+        fields = node.fields(*_READ_KEYS, required=("tool", "pick"))
+        inner = (*roots, "item") if "each" in fields else roots
+        return Read(
+            tool=self._tool_name(fields["tool"]),
+            arguments=_optional(fields, "arguments", lambda n: _arguments(n, inner)),
+            pick=Path(fields["pick"], ("result", *inner)),
+            each=_path(fields, "each", roots),
+            among=_path(fields, "among", roots),
+            shape=_optional(fields, "as", lambda n: Template(n, ("value", *inner))),
+            missing=_optional(fields, "missing", _regex),
+            pages=_optional(fields, "pages", _pages),
+        )
+
+    def _write(self, node: Node, *optional: str) -> Write:
+        required = ("tool", "arguments") + (() if node.key == "remove" else ("fidelity",))
+        fields = node.fields(*optional, required=required)
+        arguments = _arguments(fields["arguments"], (*_CALL, "id", "record", "records"))
+        if ("marker" in fields) != ("find" in fields):
+            raise node.error('"marker" and "find" go together: one marks a record, one finds it.')
+        one_by_one = arguments.roots & {"id", "record"} or fields.keys() & {"id", "marker"}
+        if "records" in arguments.roots and one_by_one:
+            raise node.error("a write of $.records cannot have an id, a marker or $.record.")
+        return Write(
+            tool=self._tool_name(fields["tool"]),
+            arguments=arguments,
+            fidelity=fields["fidelity"].choice(*model.FIDELITIES) if "fidelity" in fields else "",
+            new_id=_path(fields, "id", ("result",)),
+            marker=tuple(fields["marker"].text().split(".")) if "marker" in fields else (),
+            find=_optional(fields, "find", lambda n: self._read(n, (*_CALL, "record"))),
+        )
+
+    def _tool(self, node: Node) -> Tool:
+        fields = node.fields(
+            "arguments", "scope", "owner", "records", "affects", "answer", required=("risk",)
+        )
+        arguments = {name: _types(each) for name, each in _map(fields, "arguments").items()}
+        tool = Tool(
+            risk=fields["risk"].choice(*model.RISKS),
+            arguments=arguments,
+            scope=_optional(fields, "scope", lambda n: _scope(n, arguments)),
+            owner=_optional(fields, "owner", self._owner),
+            records=tuple(map(self._records, _list(fields, "records"))),
+            affects=tuple(map(self._step, _list(fields, "affects"))),
+            answer=_optional(fields, "answer", lambda n: _arguments(n, ("deleted", "message"))),
+        )
+        if tool.affects and tool.risk == "read":
+            raise fields["risk"].error('a tool with "affects" changes records, so it is no read.')
+        return tool
+
+    def _owner(self, node: Node) -> Selection:
+        fields = node.fields(required=("kind", "ids"))
+        return Selection(
+            self._kind_with(fields["kind"], "owner", "get"), Path(fields["ids"], _CALL)
+        )
+
+    def _records(self, node: Node) -> Selection:
+        fields = node.fields(required=("kind", "pick"))
+        return Selection(
+            self._kind_with(fields["kind"], "owner"), Path(fields["pick"], ("result",))
+        )
+
+    def _step(self, node: Node) -> Step:
+        fields = node.fields("ids", "read", "if", "unless", required=("kind", "change"))
+        if ("ids" in fields) == ("read" in fields):
+            raise node.error('name the records with either "ids" or "read".')
+        return Step(
+            kind=self._kind_with(fields["kind"], *(["get"] if "ids" in fields else [])),
+            deletes=fields["change"].choice("delete", "overwrite") == "delete",
+            ids=_path(fields, "ids", _CALL),
+            read=_optional(fields, "read", lambda n: self._read(n, _CALL)),
+            only_if=_path(fields, "if", ("args",)),
+            unless=_path(fields, "unless", ("args",)),
+        )
+
+    def _kind_with(self, node: Node, *parts: str) -> Kind:
+        kind = self._kinds[_one_of(node, self._kinds, "kinds")]
+        for part in parts:
+            if not getattr(kind, part):
+                raise node.error(f'for this, the kind {quoted(kind.name)} needs "{part}". Add it.')
+        return kind
+
+    def _tool_name(self, node: Node) -> str:
+        return _one_of(node, self._tools, "tools")
+
+
+def _scope(node: Node, arguments: Collection[str]) -> Scope:
+    if isinstance(node.value, str):
+        node.choice("open")
+        return Scope()
+    fields = node.fields("bind", "narrow", "confine", "refuse")
+    if not fields:
+        raise node.error('the scope is empty. If the tool touches nobody\'s data, write "open".')
+    bind, narrow, confine = _list(fields, "bind"), _list(fields, "narrow"), _map(fields, "confine")
+    named = [(n, n.text().removeprefix("args.").split(".")[0]) for n in (*bind, *narrow)]
+    for where, name in (*named, *((n, key) for key, n in confine.items())):
+        if name not in arguments:  # A server may drop it in silence, and nothing would be bound.
+            raise where.error(f'{quoted(name)} is not among this tool\'s "arguments".')
+    refusals = [item.fields(required=("if", "reason")) for item in _list(fields, "refuse")]
+    return Scope(
+        tuple(bind),
+        tuple(narrow),
+        {name: Template(value, _CALL) for name, value in confine.items()},
+        tuple((Path(item["if"], _CALL), item["reason"].text()) for item in refusals),
+    )
+
+
+def _pages(node: Node) -> Pages:
+    fields = node.fields("next", required=("by", "argument"))
+    by = fields["by"].choice("cursor", "number", "offset")
+    if by == "cursor" and "next" not in fields:
+        raise node.error('paging by cursor needs "next", the path to the next cursor.')
+    return Pages(by, fields["argument"].text(), _path(fields, "next", ("result",)))
+
+
+def _arguments(node: Node, roots: tuple[str, ...]) -> Template:
+    node.entries()  # Raises unless it is a map.
+    return Template(node, roots)
+
+
+def _types(node: Node) -> frozenset[str]:
+    items = node.items() if isinstance(node.value, list) else [node]
+    return frozenset(item.choice(*model.TYPES, "any") for item in items) - {"any"}
+
+
+def _regex(node: Node, frame: str = "%s") -> model.Matcher:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(node.text(), options)
+        search: model.Matcher = re2.compile(frame % node.text(), options).search
+    except re2.error:
+        raise node.error("this is not a regular expression in RE2's syntax.") from None
+    return search
+
+
+def _one_of(node: Node, known: Collection[str], section: str) -> str:
+    if (name := node.text()) not in known:
+        hint = suggestion(name, tuple(known)) if known else "Add it."
+        raise node.error(f'{quoted(name)} is not under "{section}". {hint}')
+    return name
+
+
+def _optional(fields: Fields, key: str, read: Callable[[Node], T]) -> T | None:
+    return read(fields[key]) if key in fields else None
+
+
+def _path(fields: Fields, key: str, roots: tuple[str, ...]) -> Path | None:
+    return Path(fields[key], roots) if key in fields else None
+
+
+def _list(fields: Fields, key: str) -> list[Node]:
+    return fields[key].items() if key in fields else []
+
+
+def _map(fields: Fields, key: str) -> Fields:
+    return fields[key].entries() if key in fields else {}

@@ -1,0 +1,58 @@
+"""What a tool's result holds, once its wrappings are off."""
+
+from contextlib import suppress
+from typing import Any
+
+from backstay.profiles.model import Kind, Profile
+from backstay.protocol.strict_json import InvalidJson, Json, dumps, loads
+
+
+def bodies(result: Json) -> list[Any]:
+    """Each form in which a result gives its data, the structured one first."""
+    found = []
+    if (structured := result.get("structuredContent")) is not None:
+        # Python servers put whatever is not an object under "result", JSON text included.
+        wrapped = isinstance(structured, dict) and structured.keys() == {"result"}
+        found.append(_decoded(structured["result"] if wrapped else structured))
+    blocks = result.get("content")
+    for block in blocks if isinstance(blocks, list) else ():
+        is_text = isinstance(block, dict) and block.get("type") == "text"
+        found.append(_decoded(block.get("text")) if is_text else block)
+    return found
+
+
+def body(result: Json) -> Any:
+    if result.get("structuredContent") is not None:
+        result = {"structuredContent": result["structuredContent"]}
+    return next(iter(bodies(result)), None)
+
+
+def error_in(profile: Profile, result: Json, body: Any) -> str | None:
+    """The text of the failure that a result reports, if it does."""
+    error = profile.error and profile.error.value({"result": body})
+    if not error and not result.get("isError"):
+        return None
+    return error if isinstance(error, str) and error else dumps(error or body).decode()
+
+
+def owner_of(kind: Kind, record: Any) -> str | None:
+    owner = kind.owner and kind.owner.value({"record": record})
+    return str(owner) if type(owner) in (str, int) else None
+
+
+def wrap(body: Json, output_schema: Any) -> Json:
+    """A result of our own, in the form that the tool's clients expect and check."""
+    text = dumps(body).decode()
+    fields = output_schema.get("properties") if isinstance(output_schema, dict) else None
+    structured = body
+    if isinstance(fields, dict) and fields.keys() == {"result"}:
+        as_text = isinstance(fields["result"], dict) and fields["result"].get("type") == "string"
+        structured = {"result": text if as_text else body}
+    return {"content": [{"type": "text", "text": text}], "structuredContent": structured}
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str):
+        with suppress(InvalidJson):
+            return loads(value.encode())
+    return value
