@@ -6,7 +6,7 @@ import pytest
 
 from backstay.store.contract import LEASE_LOST, Receipt, StoreError
 from backstay.store.opening import open_store
-from tests.store.helpers import charge, entry, logged, sql
+from tests.store.helpers import charge, entry, logged, record, sealing, sql
 
 pytestmark = pytest.mark.anyio
 
@@ -69,6 +69,17 @@ async def test_a_lost_lease_refuses_the_commit(store, other, clock):
     [call] = await logged(store)
     assert (call.entry.decision, call.entry.rule) == ("deny", LEASE_LOST.rule)
     assert await store.check_limits({"k": charge(1)}) is None
+
+
+async def test_a_lease_outlasts_a_slow_sealing(store, other, clock):
+    class Slow(list):
+        def __iter__(self):
+            clock.now += 60
+            return super().__iter__()
+
+    lease = await store.acquire("k", 0)
+    await store.commit(entry(), {}, sealing=sealing("call", Slow([record(1)])), leases=[lease])
+    assert await other.acquire("k", 0) is None
 
 
 @pytest.mark.parametrize("contended", [False, True])

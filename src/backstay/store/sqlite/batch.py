@@ -1,5 +1,6 @@
 """One write transaction, and the operations in it that span several subjects."""
 
+import time
 from collections.abc import Collection
 from sqlite3 import Connection
 
@@ -51,10 +52,11 @@ class Batch:
     ) -> Receipt | Refusal:
         if approval is None and entry.decision != "allow":
             return self.commit_call(entry, charges, ticket)
+        holders = {lease.holder for lease in held}
         refusal: Refusal | None
         if approval is not None and not approvals.is_usable(self.db, self.now, approval):
             refusal = NOT_APPROVED
-        elif held and not leases.renew(self.db, self.now, {lease.holder for lease in held}):
+        elif holders and not leases.renew(self.db, self.now, holders):
             refusal = LEASE_LOST
         else:
             refusal = self._pay(entry.grant, charges, ticket)
@@ -68,6 +70,7 @@ class Batch:
             approvals.use_up(self.db, self.now, approval)
         if sealing is not None:
             snapshots.seal(self.db, self.now, sealing)
+            leases.renew(self.db, time.time(), holders)  # Sealing can outlast a lease.
         return self._receipt
 
     def decide_approval(self, approval_id: str, approve: bool, by: str) -> bool:
