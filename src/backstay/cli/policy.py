@@ -66,7 +66,7 @@ def explain(
     as_json: bool,
 ) -> None:
     """Show what a policy decides for one call, and why. Counters start empty."""
-    from backstay.policy.cases import DEFAULT_USER, read_schemas, simulate
+    from backstay.policy.cases import DEFAULT_USER, read_tools, simulate
     from backstay.policy.decision import Call
     from backstay.policy.load import load_policy
     from backstay.protocol.strict_json import InvalidJson, loads
@@ -78,10 +78,11 @@ def explain(
         raise BadInput(f"ARGS_JSON is not valid JSON: {error}.") from None
     if not isinstance(arguments, dict):
         raise BadInput("""ARGS_JSON must be an object, such as '{"amount": 5}'.""")
-    schema = read_schemas(tools).get(tool) if tools else None
-    if schema is None and loaded.needs_schema_for(tool, arguments):
+    call = Call(tool, arguments, DEFAULT_USER if user is None else user, affected=affected)
+    if tools:
+        call = loaded.describe(call, read_tools(tools))
+    if call.schema is None and loaded.needs_schema_for(tool, arguments):
         click.echo("This decision can depend on the tool's schema. Give it with --tools.", err=True)
-    call = Call(tool, arguments, DEFAULT_USER if user is None else user, schema, affected)
     decision = simulate(loaded, call)
     result = {"decision": decision.verdict, "rule": decision.rule, "reason": decision.reason}
     if as_json:

@@ -63,7 +63,7 @@ class Hold:
         )
         most = settings().max_pending_approvals
         self.approval = await self._store.request_approval(
-            wanted, self._policy.approval_timeout, most
+            wanted, self._policy.approval_timeout_for(wanted.tool), most
         )
         if self.approval is None:
             reason = f"{most} of your calls are waiting for approval already. Wait for those."

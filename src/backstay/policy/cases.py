@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from backstay.documents import Node, decode, parse_json, read_bytes, read_document
 from backstay.errors import BadInput
@@ -17,10 +18,14 @@ from backstay.policy.load import load_policy
 from backstay.policy.model import Policy
 from backstay.policy.report import Report
 from backstay.protocol.strict_json import Json
+from backstay.settings import settings
 
 T = TypeVar("T")
 DEFAULT_USER = "user"
 _MOST_REPEATS = 1_000_000
+_TOO_LARGE = Decision(
+    "deny", "(look-up failed)", "There are more records than a snapshot may hold."
+)
 
 
 class Case(Struct, frozen=True):
@@ -33,6 +38,10 @@ class Case(Struct, frozen=True):
 
 def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     """The fate of the last of `repeat` equal calls in one window."""
+    call = _as_counted(policy, call)
+    if call.too_large and policy.isolate:
+        decision = decide(policy, replace(call, counted=False))
+        return decision if decision.verdict == "deny" else _TOO_LARGE
     decision = decide(policy, call)
     # Nobody approves a held call here, so it spends nothing.
     for count in range(1, (repeat if decision.verdict == "allow" else 1) + 1):
@@ -42,27 +51,40 @@ def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     return decision
 
 
-def read_schemas(path: Path) -> dict[str, Json]:
-    """The input schemas in a saved tools/list result, by tool."""
+def _as_counted(policy: Policy, call: Call) -> Call:
+    """Keep `affected` only where the gateway, with this profile, would come by it."""
+    if not policy.profile or call.affected is None:
+        return call
+    tool = policy.profile.tools.get(call.tool) if call.fits_profile else None
+    if not (tool and tool.affects):
+        return replace(call, affected=None)
+    if call.affected > settings().max_snapshot_records:
+        return replace(call, affected=None, too_large=True)
+    return call
+
+
+def read_tools(path: Path) -> dict[str, Json]:
+    """The tools in a saved tools/list result, by tool."""
     node = read_document(path)
     for wrapper in ("result", "tools"):
         if isinstance(node.value, dict):
             node = node.entries().get(wrapper, node)
     if not isinstance(node.value, list):
         raise node.error('a saved tools/list result looks like {"tools": [...]}.')
-    schemas = {}
+    tools = {}
     for tool in node.items():
         fields = tool.entries()
         if "name" not in fields:
             raise tool.error('the key "name" is missing.')
-        if "inputSchema" in fields and fields["inputSchema"].value is not None:
-            schemas[fields["name"].text()] = _object(fields["inputSchema"])
-    return schemas
+        if "inputSchema" in fields:
+            fields["inputSchema"].entries()  # Raises unless it is a map.
+        tools[fields["name"].text()] = tool.value
+    return tools
 
 
 def read_cases(path: Path) -> list[Case]:
     report, cases = Report(), []
-    policies, tool_lists = _Files(path.parent, load_policy), _Files(path.parent, read_schemas)
+    policies, tool_lists = _Files(path.parent, load_policy), _Files(path.parent, read_tools)
     lines = re.split(r"\r\n?|\n", decode(read_bytes(path), str(path)))
     if lines[0].strip() in ("[", "{"):
         raise BadInput(f"{path}:1: write each case whole on one line, with no list around them.")
@@ -101,16 +123,17 @@ def _case(node: Node, policies: _Files[Policy], tool_lists: _Files[dict[str, Jso
     affected = given["affected"].integer() if "affected" in given else None
     if affected is not None and affected < 0:
         raise node.error('"affected" cannot be negative.')
-    tool = fields["tool"].text()
     call = Call(
-        tool,
+        fields["tool"].text(),
         _object(given["arguments"]) if "arguments" in given else {},
         given["user"].text() if "user" in given else DEFAULT_USER,
-        tool_lists.named_by(given["tools"]).get(tool) if "tools" in given else None,
-        affected,
+        affected=affected,
     )
     expect = fields["expect"].choice(*get_args(Verdict))
-    return Case(node.line, policies.named_by(fields["policy"]), call, repeat, expect)
+    policy = policies.named_by(fields["policy"])
+    if "tools" in given:
+        call = policy.describe(call, tool_lists.named_by(given["tools"]))
+    return Case(node.line, policy, call, repeat, expect)
 
 
 def _object(node: Node) -> Json:

@@ -3,6 +3,7 @@
 import re
 
 from backstay.documents import Node
+from backstay.documents.durations import read_duration
 from backstay.policy import limits, rules
 from backstay.policy.conditions import Condition
 from backstay.policy.hosted import pointer, read_reason, read_validate, suggest_approval
@@ -14,7 +15,7 @@ from backstay.policy.values import NUMBER, kind
 
 KEYS = (
     *("name", "action", "conditions", "on_deny", "reason"),
-    *("rate_limit", "state", "validate", "spend_limit"),
+    *("rate_limit", "state", "validate", "spend_limit", "approval_timeout"),
 )
 _STATE_OPERATORS = ("lt", "lte", "gt", "gte", "eq", "neq")
 
@@ -71,6 +72,12 @@ class RuleLists:
                     node, 'every call is held, whatever its conditions. Use "approval_if".'
                 )
             reason = ""  # Words about approval would mislead in a refusal.
+        if "approval_timeout" in fields:
+            timeout = read_duration(fields["approval_timeout"])
+            if action == "require_approval":
+                into.approval_timeouts.append(timeout)
+            else:
+                self._report.warn(node, "this rule holds no call, so its timeout does nothing.")
         # A hold's conditions are checked for mistakes, and then set aside.
         target = ToolRules() if action == "require_approval" else into
         self._conditions(conditions, name, reason, target)

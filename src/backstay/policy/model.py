@@ -27,6 +27,7 @@ class ToolRules(Struct):
     checks: list[Rule] = []
     limits: list[Limit] = []
     holds: list[Rule] = []
+    approval_timeouts: list[float] = []
     validates: bool = False
     defaulted: list[ArgumentPath] = []  # If one is missing, the schema's default is judged.
 
@@ -76,6 +77,10 @@ class Policy(Struct, frozen=True, kw_only=True):
         return bool(
             rules.holds or self.all_tools.holds or (tool in self.scopings and not self.isolate)
         )
+
+    def approval_timeout_for(self, tool: str) -> float:
+        own = self.tools.get(tool, NO_RULES).approval_timeouts
+        return min(own + self.all_tools.approval_timeouts, default=self.approval_timeout)
 
     def describe(self, call: Call, live: Mapping[str, Json]) -> Call:
         """Add what the server's tool list says about the call."""
