@@ -21,6 +21,9 @@ from backstay.store.sqlite.file import store_error
 
 RIDE_SECONDS = 0.05
 RETRY_SECONDS = 1.0
+# A commit costs as much as several calls, so under load the loop gets this many turns to bring
+# more. Unlike a timer, they take no time if the loop has nothing else to do.
+GATHER_TURNS = 10
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -37,7 +40,8 @@ class Writer:
         self._loop = loop
         self._head: log.Head | None = None
         self._waiting: list[Job] = []
-        self._awaited = False  # Somebody waits for one of the waiting jobs.
+        self._awaited = 0  # How many of the waiting jobs somebody waits for.
+        self._shared = False  # Several waited for the last batch.
         self._busy = False  # A batch is with the thread, or about to be.
         self._timer: asyncio.TimerHandle | None = None
         self._closed: asyncio.Future[None] | None = None
@@ -52,11 +56,10 @@ class Writer:
             raise StoreError(f"The store {self._path} is closed.")
         future: asyncio.Future[T] = self._loop.create_future()
         self._waiting.append((operation, arguments, future))
-        self._awaited = True
+        self._awaited += 1
         if not self._busy:
-            self._busy = True
             # Not at once: calls that arrived together should share the batch.
-            self._loop.call_soon(self._dispatch)
+            self._gather(GATHER_TURNS if self._shared else 1)
         return future
 
     def ride(self, operation: Callable[[Batch, *Arguments], None], *arguments: *Arguments) -> None:
@@ -81,9 +84,16 @@ class Writer:
         if not self._busy:
             self._dispatch()
 
+    def _gather(self, turns: int) -> None:
+        self._busy = True
+        if turns:
+            self._loop.call_soon(self._gather, turns - 1)
+        else:
+            self._dispatch()
+
     def _dispatch(self) -> None:
         jobs, self._waiting = self._waiting, []
-        self._awaited = False
+        self._shared, self._awaited = self._awaited > 1, 0
         self._busy = bool(jobs)
         if jobs:
             self._batches.put(jobs)
@@ -104,7 +114,7 @@ class Writer:
         self._waiting[:0] = again
         self._busy = False
         if self._awaited:
-            self._dispatch()
+            self._gather(GATHER_TURNS)
         elif self._waiting:
             self._set_timer(RETRY_SECONDS if again else RIDE_SECONDS)
 
