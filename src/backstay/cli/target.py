@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from backstay.gateway.config import SERVER_NAME, USER, Target, header_fault, url_fault
+from backstay.gateway.config import SERVER_NAME, Target, header_fault, url_fault
 
 _LAUNCHERS = re.compile(
     r"(npx|uvx?|bunx?|pnpm|yarn|npm|pipx|node|deno|python[\d.]*|py|docker|podman|cmd|env"
@@ -34,7 +34,7 @@ def target_from(command: tuple[str, ...], url: str | None, headers: tuple[str, .
         pairs.append((name.strip(), value.strip()))
         if fault := header_fault(*pairs[-1]) if colon else 'write it as "Name: value"':
             raise click.BadParameter(f"{fault}.", param_hint="--header")
-    if fault := url_fault(url.replace(USER, "user")):
+    if fault := url_fault(url):
         raise click.BadParameter(f"{fault}.", param_hint="--url")
     return Target(url=url, headers=tuple(pairs))
 

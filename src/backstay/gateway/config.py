@@ -79,6 +79,8 @@ def server_names(path: Path) -> list[str]:
 def url_fault(url: str) -> str | None:
     try:
         parts = urlsplit(url)
+        if USER in parts.netloc:
+            return f"{USER} can be in a URL's path or query, but cannot choose its host"
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return None
     except ValueError:
@@ -137,7 +139,7 @@ def _command_target(fields: dict[str, Node], folder: Path) -> Target:
 
 def _url_target(fields: dict[str, Node]) -> Target:
     url = _expanded(fields["url"])
-    if fault := url_fault(url.replace(USER, "user")):
+    if fault := url_fault(url):
         raise fields["url"].error(f"{fault}.")
     headers = []
     for name, node in fields["headers"].entries().items() if "headers" in fields else ():

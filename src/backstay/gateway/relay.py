@@ -28,6 +28,7 @@ from backstay.store.contract import Store
 log = logging.getLogger("backstay")
 
 _TOOLS_CHANGED = screen.LIST_CHANGES["toolsListChanged"]
+_CANCELLED = "notifications/cancelled"
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
@@ -89,7 +90,7 @@ class Relay(Listener):
             if asked := self._asked.pop(message.get("id", 0), None):
                 connection, request = asked
                 connection.post({**message, "id": request["id"]})
-        elif method == "notifications/cancelled":
+        elif method == _CANCELLED:
             id, reason = params.get("requestId"), params.get("reason")
             if messages.is_id(id) and id in self.open:
                 self.open[id].cancel(reason if isinstance(reason, str) else None)
@@ -184,14 +185,16 @@ class Relay(Listener):
         outlet = exchange.outlet if exchange else self._notices
         if "id" in message:
             room = len(self._asked) < settings().max_calls_in_flight
-            if outlet and self._notices and room and screen.allows_server_request(policy, message):
+            # Over HTTP, nothing reaches a client before the answer to `initialize`.
+            ready = self._notices and (self._greeted or method != "ping")
+            if outlet and ready and room and screen.allows_server_request(policy, message):
                 self._asked[id := next(self._ask_ids)] = (connection, message)
                 outlet.send({**message, "id": id})
             else:
                 connection.decline(message, "Backstay does not relay this request.")
         elif outlet is None:
             return
-        elif method == "notifications/cancelled":
+        elif method == _CANCELLED:
             for id, (asker, request) in list(self._asked.items()):
                 if asker is connection and request["id"] == params_of(message).get("requestId"):
                     del self._asked[id]
@@ -205,6 +208,12 @@ class Relay(Listener):
             uri = params_of(message).get("uri") if method.endswith("/updated") else None
             if uri is None or exchange or not self.link.pooled or uri in self._subscribed:
                 outlet.send(message)
+
+    def connection_lost(self, connection: Connection) -> None:
+        for id in [id for id, (asker, _) in self._asked.items() if asker is connection]:
+            del self._asked[id]
+            if self._notices:
+                self._notices.send(messages.notification(_CANCELLED, {"requestId": id}))
 
     def _acknowledge(self, exchange: Exchange, message: Json) -> None:
         agreed = params_of(message).get("notifications")

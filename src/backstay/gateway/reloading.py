@@ -39,9 +39,10 @@ class WatchedFile(Generic[T]):
         self._tried = self._seen
         try:
             loaded = await asyncio.to_thread(self._load, self._path)
-        except BadInput as error:
+        except Exception as error:  # Whatever failed, the next edit must still be noticed.
+            cause = error if isinstance(error, BadInput) else type(error).__name__
             log.error(
-                "%s\nThe edit to %s is ignored. What was there stays in force.", error, self.name
+                "%s\nThe edit to %s is ignored. What was there stays in force.", cause, self.name
             )
             return
         if self._stamp() == self._tried:

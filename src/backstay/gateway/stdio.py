@@ -3,6 +3,7 @@
 import asyncio
 import os
 import queue
+import sys
 import threading
 from contextlib import suppress
 
@@ -89,6 +90,9 @@ async def run_stdio(
 ) -> None:
     policy = policy_file(entry.policy)
     policy.load()
+    if sys.platform != "win32":
+        for pipe in (0, 1):  # If it is handed over non-blocking, a pause would read as its end.
+            os.set_blocking(pipe, True)
     link = Link(entry, entry.target.for_user(caller.user))
     stdout = Stdout(gone=stop)
     link.pace = stdout.has_room.wait

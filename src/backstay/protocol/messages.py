@@ -72,7 +72,7 @@ def _fault(message: Json) -> str | None:
         return 'The message lacks "jsonrpc": "2.0".'
     if ("method" in message) + ("result" in message) + ("error" in message) != 1:
         return "A message has exactly one of method, result and error."
-    if fault := look_alike(message, _ENVELOPE):
+    if fault := look_alike(message, _ENVELOPE) or _params_fault(message.get("params")):
         return fault
     if "error" in message:
         body = message["error"]
@@ -86,7 +86,7 @@ def _fault(message: Json) -> str | None:
         return None if isinstance(message["result"], dict) else "A result is an object."
     if "method" in message and not isinstance(message["method"], str):
         return "A method is a string."
-    return _params_fault(message.get("params"))
+    return None
 
 
 def _params_fault(params: Any) -> str | None:

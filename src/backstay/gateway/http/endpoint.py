@@ -56,6 +56,8 @@ async def _body(request: web.BaseRequest) -> bytes:
     try:
         body += request.content.read_nowait()
         if not request.content.at_eof():
+            if request.transport and request.headers.get("Expect", "").lower() == "100-continue":
+                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             async with asyncio.timeout(settings().max_transfer_seconds):
                 while len(body) <= limit and (chunk := await request.content.readany()):
                     body += chunk

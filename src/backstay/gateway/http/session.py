@@ -15,11 +15,13 @@ from backstay.gateway.upstream.link import Link
 from backstay.guard.caller import Caller
 from backstay.protocol import headers, messages
 from backstay.protocol.strict_json import Json
+from backstay.settings import settings
 from backstay.store.contract import Store
 
 FIRST_POLLING_VERSION = "2025-11-25"  # Older clients fail on an event without data.
 KEPT_DELIVERED = 8
 KEPT_UNCLAIMED = 256
+UNHEARD_BYTES = 256 * 1024
 
 _MODERN_STATUS = {messages.METHOD_NOT_FOUND: 404, **dict.fromkeys(messages.MODERN_ERRORS, 400)}
 
@@ -40,9 +42,10 @@ class Session(Outlet):
     def send(self, message: Json) -> None:
         """A child names no request. What likely belongs to one goes on its stream, in order."""
         change = message["method"].endswith(("/list_changed", "/updated"))
-        exchanges = () if change and self._notices.reader else reversed(self.relay.open.values())
-        outlets = (e.outlet for e in exchanges if e.request["method"] != "initialize")
-        next(outlets, self._notices).send(message)
+        stream = self._notices if change and self._notices.reader else self._likeliest_stream()
+        if stream is self._notices and not stream.reader:  # Many clients never open it.
+            stream.drop_oldest(down_to=UNHEARD_BYTES)
+        stream.send(message)
 
     def finish(self, response: Json | None) -> None:
         self._notices.finish(None)
@@ -88,6 +91,15 @@ class Session(Outlet):
         stream.rewind(count)
         return await stream.deliver(request)
 
+    def _likeliest_stream(self) -> Stream:
+        resumable = None
+        for exchange in reversed(self.relay.open.values()):
+            if isinstance(stream := exchange.outlet, Stream) and not stream.finished:
+                if stream.attended:
+                    return stream
+                resumable = resumable or stream
+        return self._notices if self._notices.reader else resumable or self._notices
+
     def _status(self, request: Json, response: Json) -> int:
         if "error" not in response:
             return 200
@@ -101,10 +113,13 @@ class Session(Outlet):
 
     def _keep(self, id: int, stream: Stream) -> None:
         """Hold on to a stream for resumption, and let go of the oldest finished ones."""
-        delivered = [key for key, old in self._streams.items() if old.delivered]
-        finished = [key for key, old in self._streams.items() if old.finished]
-        for key in {*delivered[:-KEPT_DELIVERED], *finished[:-KEPT_UNCLAIMED]}:
-            del self._streams[key]
+        finished = [(key, old) for key, old in self._streams.items() if old.finished]
+        room = settings().max_message_bytes
+        for age, (key, old) in enumerate(reversed(finished)):
+            if room < 0 or age >= (KEPT_DELIVERED if old.delivered else KEPT_UNCLAIMED):
+                del self._streams[key]
+            else:
+                room -= old.kept_bytes
         self._streams[id] = stream
 
     def _overflowed(self, stream: Stream) -> None:

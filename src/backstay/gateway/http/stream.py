@@ -47,6 +47,19 @@ class Stream(Outlet):
     def delivered(self) -> bool:
         return self.finished and not self._unsent
 
+    @property
+    def attended(self) -> bool:
+        """A client is reading it, or waiting for it to begin."""
+        return not self.finished and (self.reader is not None or not self.streaming)
+
+    @property
+    def kept_bytes(self) -> int:
+        return self._unsent_bytes + sum(len(data) for _, data in self._sent)
+
+    def drop_oldest(self, down_to: int) -> None:
+        while self._unsent_bytes > down_to:
+            self._unsent_bytes -= len(self._unsent.pop(0)[1])
+
     def send(self, message: Json) -> None:
         if self._unsent_bytes > settings().max_message_bytes:
             self._unsent, self._unsent_bytes = [], 0
@@ -83,8 +96,12 @@ class Stream(Outlet):
         self._interrupted = False
 
     async def begun(self) -> None:
-        while not (self.streaming or self.finished):
-            await self._change()
+        try:
+            while not (self.streaming or self.finished):
+                await self._change()
+        except asyncio.CancelledError:
+            self.finish(None)  # The client left without an event id, so it cannot come back.
+            raise
 
     async def deliver(
         self, request: web.BaseRequest, headers: Mapping[str, str] | None = None

@@ -45,7 +45,10 @@ class ChildConnection(Connection):
                 start_new_session=sys.platform != "win32",
             )
         except OSError as error:
-            raise NotSent(f"The server {self.server} cannot start: {error.strerror}.") from None
+            place = f" in {self._target.cwd}" if self._target.cwd else ""
+            raise NotSent(
+                f"The server {self.server} cannot start{place}: {error.strerror}."
+            ) from None
         spawn(self._read(process))
         if process.stderr:
             spawn(self._report(process.stderr))
@@ -103,10 +106,13 @@ class ChildConnection(Connection):
                 spawn(self.close())
 
     async def _report(self, stderr: asyncio.StreamReader) -> None:
-        secrets = [value for _, value in self._target.env if len(value) >= SHORTEST_SECRET]
-        lines = LineBuffer(8192)
-        while chunk := await stderr.read(CHUNK):
-            for line in lines.feed(chunk):
+        parts = (part for _, value in self._target.env for part in value.splitlines())
+        secrets = sorted((p for p in parts if len(p) >= SHORTEST_SECRET), key=len, reverse=True)
+        lines, chunk = LineBuffer(8192), b"\n"
+        while chunk:
+            chunk = await stderr.read(CHUNK)
+            # The last words of a server that crashes may lack their line feed.
+            for line in filter(None, lines.feed(chunk or b"\n")):
                 text = (
                     "(a long line)" if isinstance(line, Oversize) else line.decode(errors="replace")
                 )

@@ -6,6 +6,7 @@ import logging
 import re
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -41,6 +42,9 @@ class Listener:
     def hear(self, message: Json, connection: "Connection") -> None:
         if "id" in message:
             connection.decline(message)
+
+    def connection_lost(self, connection: "Connection") -> None:
+        """Whatever the server asked on it can no longer be answered."""
 
     def stream_began(self) -> None:
         """The server answers with an event stream."""
@@ -78,6 +82,7 @@ class Connection(ABC):
         self._pooled = pooled
         self._ids = itertools.count(_FIRST_ID)
         self._by_token: dict[Any, Pending] = {}
+        self._posts: deque[Json] = deque()
         self._next_complaint = 0.0
 
     @abstractmethod
@@ -120,13 +125,11 @@ class Connection(ABC):
         return reply
 
     def post(self, message: Json) -> None:
-        """Send a message on whose delivery nothing depends."""
-
-        async def send() -> None:
-            with suppress(BackendError):
-                await self.send(message)
-
-        spawn(send())
+        """Send a message on whose delivery nothing depends. They go in turn, even in a flood."""
+        if len(self._posts) <= settings().max_calls_in_flight:
+            self._posts.append(message)
+            if len(self._posts) == 1:
+                spawn(self._send_posts())
 
     def decline(self, request: Json, why: str = "No client can be asked this.") -> None:
         if request["method"] == "ping":
@@ -138,6 +141,7 @@ class Connection(ABC):
         self.lost = True
         for pending in self.pending.values():
             pending.settle(BackendError(f"The server {self.server} {why}."))
+        self._listener.connection_lost(self)
 
     def receive(self, data: bytes | Oversize, stream: Pending | None = None) -> None:
         """Route one message. `stream` is the request on whose HTTP response it came."""
@@ -150,9 +154,9 @@ class Connection(ABC):
             return self._discard(data[:EDGE] + data[EDGE:][-EDGE:], str(error))
         if "method" in message:
             return self._route(message, stream)
-        id = message.get("id")
-        # A server that refuses a POST outright may give its error no id.
-        pending = stream if id is None else self._pending_for(id)
+        pending = self._pending_for(id := message.get("id"))
+        if not pending and "error" in message and type(id) is not int:
+            pending = stream  # A server that refuses a POST outright gives no id, or makes one up.
         if pending and (stream in (None, pending) or not self._pooled):
             pending.settle(message)
         return None
@@ -165,12 +169,31 @@ class Connection(ABC):
             if not (owner := self._by_token.get(token) if messages.is_id(token) else None):
                 return
             message = messages.with_params(message, progressToken=owner.token)
+        elif method == "notifications/cancelled" and (
+            ended := self._subscription(params_of(message).get("requestId"))
+        ):
+            # A server may end a subscription in this way alone. Every client knows the other.
+            done = {"resultType": "complete", "_meta": {SUBSCRIPTION_KEY: ended.id}}
+            ended.settle(messages.result(ended.id, done))
+            return
         elif SUBSCRIPTION_KEY in meta:
-            owner = self._pending_for(meta[SUBSCRIPTION_KEY])
-            if not owner or owner.method != "subscriptions/listen":
+            if not (owner := self._subscription(meta[SUBSCRIPTION_KEY])):
                 return
             message = messages.with_meta(message, SUBSCRIPTION_KEY, owner.client_id)
         (owner.listener if owner else self._listener).hear(message, self)
+
+    async def _send_posts(self) -> None:
+        while self._posts:
+            try:
+                with suppress(BackendError, TimeoutError):
+                    async with asyncio.timeout(settings().max_transfer_seconds):
+                        await self.send(self._posts[0])
+            finally:
+                self._posts.popleft()
+
+    def _subscription(self, id: Any) -> Pending | None:
+        pending = self._pending_for(id)
+        return pending if pending and pending.method == "subscriptions/listen" else None
 
     def _pending_for(self, id: Any) -> Pending | None:
         if isinstance(id, str) and len(id) == 10 and id.isdecimal():

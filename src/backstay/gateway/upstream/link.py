@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from backstay import __version__
 from backstay.gateway.config import ServerEntry, Target
+from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.catalog import Catalog
 from backstay.gateway.upstream.child import ChildConnection
 from backstay.gateway.upstream.connection import Connection, Listener, SessionLost
@@ -21,6 +22,7 @@ MAX_REPLAYS = 1000
 
 log = logging.getLogger("backstay")
 
+_DISCOVER = "server/discover"
 _INITIALIZED = messages.notification("notifications/initialized")
 
 
@@ -58,7 +60,7 @@ class Link(Listener):
                 return await (await self.connect(check=True)).request(request, listener)
             if method == "initialize":
                 return await self._initialize(request, listener)
-            if method == "server/discover":
+            if method == _DISCOVER:
                 return await self._discover(request, listener)
             if self.pooled and method in ("logging/setLevel", "resources/unsubscribe"):
                 return messages.result(request["id"], {})  # They would act on others' sessions.
@@ -88,10 +90,10 @@ class Link(Listener):
                 await self.connection.check()
             return await self._connected()
 
-    async def disconnect(self) -> None:
+    def disconnect(self) -> asyncio.Task[None]:
+        """Let go at once, so that no request is sent to a server that is about to be stopped."""
         connection, self.connection = self.connection, None
-        if connection:
-            await connection.close()
+        return spawn(connection.close() if connection else asyncio.sleep(0))
 
     async def close(self) -> None:
         self._closed = True
@@ -114,10 +116,16 @@ class Link(Listener):
         for listener in listeners or [Listener()]:
             listener.hear(message, connection)
 
+    def connection_lost(self, connection: Connection) -> None:
+        for member in list(self.members):
+            member.connection_lost(connection)
+
     async def _connected(self) -> Connection:
         if self.connection and not self.connection.lost:
             return self.connection
-        await self.disconnect()
+        if self._closed:
+            raise NotSent("The session has ended.")
+        await asyncio.shield(self.disconnect())
         if self._make_room and self.target.command:
             await self._make_room(self)
         connection = self.connection = self._new_connection()
@@ -132,7 +140,7 @@ class Link(Listener):
                     await self._replay(connection, message)
         except BaseException as error:
             self.connection = None
-            await connection.close()
+            await asyncio.shield(spawn(connection.close()))
             if isinstance(error, BackendError | TimeoutError):
                 raise NotSent(str(error) or f"The server {self.entry.name} is silent.") from None
             raise
@@ -168,13 +176,15 @@ class Link(Listener):
     async def _discover(self, request: Json, listener: Listener) -> Json:
         if self._legacy_only:
             return {**self._legacy_only, "id": request["id"]}
-        reply = await (await self.connect()).request(request, listener)
-        code = reply.get("error", {}).get("code")
-        if self.pooled and self.target.command and code not in (None, *messages.MODERN_ERRORS):
-            # The client will fall back to a legacy session, so this child has no further use.
-            self._legacy_only = reply
-            if self.open_requests == 1:
-                await self.disconnect()
+        connection = await self.connect()
+        reply = await connection.request(request, listener)
+        if self.pooled and self.target.command and not self._greeting and _is_legacy_error(reply):
+            # The fault may lie in this caller's request, so a probe of our own decides for all.
+            own = await connection.request(messages.request(_DISCOVER, {}, request), Listener())
+            if _is_legacy_error(own):
+                self._legacy_only = own
+                if self.open_requests == 1:
+                    self.disconnect()  # The client falls back to a session, with another child.
         return reply
 
     async def _initialize(self, request: Json, listener: Listener) -> Json:
@@ -219,3 +229,7 @@ class Link(Listener):
             self._old_sse = False
             return reply
         return await connection.request(request, listener)
+
+
+def _is_legacy_error(reply: Json) -> bool:
+    return "error" in reply and reply["error"]["code"] not in messages.MODERN_ERRORS

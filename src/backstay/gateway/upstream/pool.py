@@ -35,6 +35,7 @@ class Pool:
             if oldest := next(unused, None):
                 self._close(self._pooled.pop(oldest))
         self._pooled[key] = link
+        link.last_used = time.monotonic()  # Or it could expire while the call is being judged.
         return link
 
     def release(self, link: Link) -> None:
@@ -51,7 +52,7 @@ class Pool:
         for link in list(self._with_child):
             if not link.open_requests and link.last_used < stale:
                 self._with_child.discard(link)
-                self._track(spawn(link.disconnect()))
+                self._track(link.disconnect())
 
     async def close(self) -> None:
         self.expire(set())
@@ -86,7 +87,7 @@ class Pool:
                 )
             oldest = min(spare, key=lambda other: other.last_used)
             self._with_child.discard(oldest)
-            self._track(spawn(oldest.disconnect()))
+            self._track(oldest.disconnect())
         self._with_child.add(link)
         if self._closing and len(self._with_child) + len(self._closing) > limit:
             await asyncio.wait(self._closing)

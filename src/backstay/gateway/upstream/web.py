@@ -6,6 +6,7 @@ import urllib.request
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from multidict import CIMultiDict
@@ -20,6 +21,7 @@ from backstay.settings import settings
 
 EVENT_STREAM = "text/event-stream"
 
+_EITHER = f"application/json, {EVENT_STREAM}"
 _BROKEN = (aiohttp.ClientError, OSError)
 
 
@@ -42,10 +44,9 @@ async def close_client() -> None:
 class Endpoint:
     def __init__(self, server: str, target: Target) -> None:
         self._server = server
-        self._url = URL(target.url)
+        self._url = _exactly(target.url)
         self._headers = CIMultiDict({"User-Agent": f"backstay/{__version__}"})
         self._headers.update(target.headers)
-        self._headers["Accept"] = f"application/json, {EVENT_STREAM}"
         self._headers["Content-Type"] = "application/json"
         self._proxy = None
         if self._url.scheme == "https" and not urllib.request.proxy_bypass(self._url.host or ""):
@@ -55,7 +56,7 @@ class Endpoint:
         return self._request("POST", headers, body)
 
     def get(self, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
-        return self._request("GET", {**headers, "Accept": EVENT_STREAM})
+        return self._request("GET", headers)
 
     def delete(self, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
         return self._request("DELETE", headers)
@@ -112,8 +113,9 @@ class Endpoint:
     async def _request(
         self, method: str, extra: Mapping[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
-        headers = self._headers.copy()
-        headers.update(extra)
+        headers = CIMultiDict(extra)
+        headers.update(self._headers)  # No Mcp-Param of a caller's replaces the operator's.
+        headers["Accept"] = EVENT_STREAM if method == "GET" else _EITHER
         for _ in range(3):
             try:
                 response = await client().request(
@@ -138,6 +140,13 @@ class Endpoint:
             response.close()
             self.move_to(response.headers.get("Location", ""))
         raise NotSent(f"The server {self._server} redirects in a circle. Check its URL.")
+
+
+def _exactly(url: str) -> URL:
+    """Keep percent-encoding as it is. Normalised, a user named `..` would climb the path."""
+    parts = urlsplit(url)
+    rest = quote(parts.path + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=")
+    return URL(f"{URL(f'{parts.scheme}://{parts.netloc}')}{rest}", encoded=True)
 
 
 async def _release_at_end(response: aiohttp.ClientResponse) -> None:
