@@ -82,6 +82,10 @@ class Rig:
             return entry(self.command, policy=policy, **keys)
         return {"url": self.url(upstream), "policy": policy, **keys}
 
+    def first_run(self, code):
+        """Have each later Backstay process run this Python before it starts."""
+        self.backstay.command[1:] = ["-c", f"{code}; from backstay.cli import main; main()"]
+
     def serve(self, servers, **limits):
         self.backstay.configure(**servers)
         self.gateway = self.backstay.serve(env=_variables(limits))

@@ -127,8 +127,7 @@ def test_a_script_that_writes_and_closes_gets_its_answers(rig, upstream):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such pipes")
 def test_run_works_on_pipes_that_do_not_block(rig):
-    prelude = "import os; os.set_blocking(0, False); os.set_blocking(1, False)"
-    rig.backstay.command[1:] = ["-c", f"{prelude}; from backstay.cli import main; main()"]
+    rig.first_run("import os; os.set_blocking(0, False); os.set_blocking(1, False)")
     assert len(rig.run().greet().call(("big", 500_000))["content"][0]["text"]) == 500_000
 
 

@@ -3,13 +3,15 @@
 import json
 import socket
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
-from tests.gateway.peers import Peer, code_of, events_of, mark_of, notice
+from tests.gateway.peers import MODERN, Peer, code_of, events_of, mark_of, notice
 from tests.gateway.rig import FOREVER, MIB, Rig, peak_mib
 from tests.support.harness import ALLOW_ALL, Backstay
 from tests.support.waiting import PATIENCE, wait_until
@@ -45,6 +47,27 @@ def test_a_slow_sender_is_cut_off(tight):
         assert tight.connect("stdio").works()
         assert b" 408 " in slow_body.recv(100)
         assert slow_head.recv(100) == silent.recv(100) == b""
+
+
+def test_a_grant_that_ends_while_the_body_arrives_gets_401(world):
+    peer = Peer(world.http("json-open", token=world.token("json-open", lifetime=1)), modern=True)
+    body = json.dumps(peer.message("prompts/list")).encode()
+    routing = ["Mcp-Method: prompts/list", f"MCP-Protocol-Version: {MODERN}"]
+    with dial(world) as connection:
+        connection.sendall(head(peer.wire, f"Content-Length: {len(body)}", *routing))
+        wait_until(lambda: peer.wire.post(peer.message("tools/list"))[0] == 401)
+        connection.sendall(body)
+        assert b" 401 " in connection.recv(100)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit")
+def test_a_low_limit_on_open_files_is_raised(rig):
+    rig.first_run("from resource import *; setrlimit(RLIMIT_NOFILE, (64, 1024))")
+    rig.serve({"child": rig.entry()})
+    with ExitStack() as connections:
+        for _ in range(100):
+            connections.enter_context(dial(rig))
+        assert rig.connect("child").works()
 
 
 def test_a_body_of_unstated_length_is_refused_at_the_limit(tight):
@@ -153,6 +176,29 @@ def test_a_stalled_stdio_reader_slows_the_server_and_loses_nothing(rig, upstream
     assert not rig.noted("flooded", call)
     lines = [process.popen.stdout.readline()[:2000] for _ in range(3001)]
     assert json.loads(lines[-1])["result"]["params"]["_meta"]["mark"] == mark_of(call)
+
+
+def test_input_does_not_pile_up_for_a_child_that_stops_reading(rig):
+    peer = rig.run(message_bytes=MIB).greet()
+    child = psutil.Process(peer.call()["pid"])
+    child.suspend()
+    for _ in range(20):
+        peer.send(peer.tool_call(("big", 0), arguments={"text": "x" * 900_000}))
+    assert "is not reading its input" in peer.take(lambda _: True)["error"]["message"]
+    child.resume()
+    for _ in range(19):
+        peer.take(lambda _: True)
+    assert peer.works()
+
+
+@pytest.mark.parametrize("bridge", ["run-stdio-legacy"])
+def test_a_flood_of_requests_gets_one_answer_each(peer):
+    pings = [peer.message("ping") for _ in range(2000)]
+    peer.send(b"".join(b"nonsense\n%b\n" % json.dumps(ping).encode() for ping in pings))
+    answers = [peer.wire.receive() for _ in range(2 * len(pings))]
+    assert sorted(a["id"] for a in answers if a["id"]) == [ping["id"] for ping in pings]
+    assert {code_of(a) for a in answers if "error" in a} <= {-32700, BUSY}
+    assert peer.works()
 
 
 def test_an_endless_line_is_not_kept(rig):

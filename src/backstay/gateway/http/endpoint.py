@@ -18,6 +18,8 @@ from backstay.protocol.strict_json import Json
 from backstay.settings import settings
 from backstay.store.contract import Grant
 
+SIGN_IN_SECONDS = 0.5  # After a slower body, the grant may have ended.
+
 _ONCE_ONLY = ("mcp-method", "mcp-name", "mcp-protocol-version")
 
 
@@ -28,7 +30,10 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
     message: Json = {}
     try:
         if request.method == "POST":
+            signed_in = time.monotonic()
             message = messages.parse_message(await _body(request))
+            if time.monotonic() - signed_in > SIGN_IN_SECONDS:
+                await sign_in(request, gateway.store, server)
         version = request.headers.get(headers.VERSION)
         if headers.SESSION in request.headers and version != MODERN_VERSION:
             return await _in_session(gateway, caller, request, message)
@@ -75,7 +80,7 @@ async def _open(
 ) -> Session:
     if (entry := gateway.config.servers.get(caller.server)) is None:
         raise Refused(404, "Backstay's configuration has no server of this name.")
-    policy = await gateway.policy(Path(grant.policy) if grant.policy else entry.policy)
+    policy = await gateway.policy(entry, Path(grant.policy) if grant.policy else entry.policy)
     return gateway.open_session(entry, policy, caller, version, named)
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import os
+import sys
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
@@ -28,6 +30,7 @@ log = logging.getLogger("backstay")
 async def serve(
     config: WatchedFile[Config], location: str | None, host: str, port: int, stop: asyncio.Event
 ) -> None:
+    _allow_many_connections()
     async with open_store(location) as store:
         gateway = Gateway(config, store)
         server = web.Server(
@@ -54,6 +57,20 @@ async def serve(
             await gateway.close()
             await runner.cleanup()
             await close_client()
+
+
+def _allow_many_connections() -> None:
+    """The usual limit on open files, 1024 or less, would be met long before our own caps."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = 10_240 if sys.platform == "darwin" else 65_536  # macOS may refuse more.
+        if hard != resource.RLIM_INFINITY:
+            wanted = min(wanted, hard)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def _listen(runner: web.BaseRunner, host: str, port: int) -> None:
