@@ -5,12 +5,15 @@ import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import TypeVar
 
+from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.connection import Listener
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import Rejected
 from backstay.profiles.model import Profile
 from backstay.protocol import headers, messages
 from backstay.protocol.strict_json import Json
+
+LAST_CALLS_SECONDS = 1
 
 T = TypeVar("T")
 
@@ -52,7 +55,7 @@ class LinkBackend:
         self, work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int
     ) -> None:
         waiting = iter(items)
-        failures: list[Exception] = []
+        failures: list[BaseException] = []
 
         async def worker() -> None:
             try:
@@ -63,7 +66,18 @@ class LinkBackend:
             except Exception as failure:
                 failures.append(failure)
 
-        await asyncio.gather(*(worker() for _ in range(at_once)))
+        workers = [spawn(worker()) for _ in range(at_once)]
+        try:
+            await asyncio.wait(workers)
+        except asyncio.CancelledError as cancellation:
+            # A restore that is cut off is never sent again, so let those under way end.
+            failures.append(cancellation)
+            await asyncio.wait(workers, timeout=LAST_CALLS_SECONDS)
+            raise
+        finally:
+            for task in workers:
+                task.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
         if failures:
             raise failures[0]
 

@@ -61,12 +61,14 @@ class Config(Struct, frozen=True):
     allowed_hosts: frozenset[str] = frozenset()
 
 
-def load_config(path: Path) -> Config:
+def load_config(path: Path, only: str | None = None) -> Config:
+    """With `only`, the variables of the other servers need not be set."""
     top = _top(path)
     folder = path.absolute().parent
     hosts = top["allowed_hosts"].items() if "allowed_hosts" in top else []
+    servers = top["servers"].entries().items()
     return Config(
-        {name: _entry(name, node, folder) for name, node in top["servers"].entries().items()},
+        {name: _entry(name, node, folder) for name, node in servers if only in (None, name)},
         frozenset(host.text().lower() for host in hosts),
     )
 

@@ -2,10 +2,15 @@
 
 import asyncio
 from collections.abc import Callable
+from decimal import Decimal
 
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.upstream.connection import Connection, Listener
+from backstay.protocol import messages
 from backstay.protocol.strict_json import Json
+
+_PROGRESS = "notifications/progress"
+_EXACT = 2**53  # Past this, a client cannot tell a number from the next.
 
 
 class Exchange(Listener):
@@ -20,9 +25,31 @@ class Exchange(Listener):
         self.response: Json | None = None
         self.timer: asyncio.TimerHandle | None = None
         self._hear = hear
+        self._progress: int | Decimal = 0  # The highest value that the client has been told.
+        self._offset: int | Decimal = 0
 
     def hear(self, message: Json, connection: Connection) -> None:
+        if message["method"] == _PROGRESS:
+            params = messages.params_of(message)
+            raised = {
+                key: value + self._offset
+                for key in ("progress", "total")
+                if isinstance(value := params.get(key), int | Decimal) and 0 <= value < _EXACT
+            }
+            if self._offset:
+                if raised.get("progress", 0) <= self._progress:
+                    return
+                message = messages.with_params(message, **raised)
+            self._progress = max(self._progress, raised.get("progress", 0))
         self._hear(message, connection, self)
+
+    def report(self, text: str) -> None:
+        """Progress of Backstay's own. Values must rise, so the server's go on from above it."""
+        if (token := messages.meta_of(self.request).get("progressToken")) is not None:
+            self._progress += 1
+            self._offset = self._progress + 1
+            params = {"progressToken": token, "progress": self._progress, "message": text}
+            self.outlet.send(messages.notification(_PROGRESS, params))
 
     def stream_began(self) -> None:
         self.outlet.stream_began()

@@ -12,6 +12,11 @@ class Outlet(ABC):
     # The request's Mcp-Param headers, by lower-case name, if it came over modern HTTP.
     param_headers: Mapping[str, str] | None = None
 
+    @property
+    def attended(self) -> bool:
+        """Whether a client would get what is sent now."""
+        return True
+
     @abstractmethod
     def send(self, message: Json) -> None: ...
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from backstay.gateway import screen
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.outlet import Outlet
-from backstay.gateway.reloading import PolicyFile
+from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.tasks import spawn
 from backstay.gateway.tool_call import ToolCall
 from backstay.gateway.upstream.connection import Busy, Connection, Listener

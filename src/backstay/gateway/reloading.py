@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from backstay.errors import BadInput
-from backstay.policy.load import load_policy
-from backstay.policy.model import Policy
 
 POLL_SECONDS = 0.25
 
@@ -24,6 +22,7 @@ class WatchedFile(Generic[T]):
         self.current: T | None = None
         self.listeners: set[Callable[[], None]] = set()
         self._path, self._load = path, load
+        self._other: Path | None = None
         self._tried = self._seen = self._stamp()
 
     def load(self) -> None:
@@ -56,24 +55,19 @@ class WatchedFile(Generic[T]):
             await asyncio.sleep(POLL_SECONDS)
             await self.refresh()
 
-    def _stamp(self) -> tuple[int, ...] | None:
-        try:
-            status = self._path.stat() if self._path else None
-        except OSError:
-            return None
-        return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+    def also_watch(self, path: Path) -> None:
+        """Name the other file that a load reads. An edit to it counts as an edit to this one."""
+        if path != self._other:
+            self._other = path
+            self._tried = self._seen = (self._tried[0], _stamp_of(path))
+
+    def _stamp(self) -> tuple[object, object]:
+        return _stamp_of(self._path), _stamp_of(self._other)
 
 
-PolicyFile = WatchedFile[Policy]
-
-
-def policy_file(path: Path | None) -> PolicyFile:
-    """Without a path, there is never a policy, and every call is refused."""
-    return WatchedFile(path, _load_and_warn)
-
-
-def _load_and_warn(path: Path) -> Policy:
-    policy = load_policy(path)
-    for warning in policy.warnings:
-        log.warning("%s", warning)
-    return policy
+def _stamp_of(path: Path | None) -> tuple[int, ...] | None:
+    try:
+        status = path.stat() if path else None
+    except (OSError, ValueError):
+        return None
+    return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)

@@ -5,7 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from backstay.guard.backend import BackendError
-from backstay.policy.model import NO_RULES, Policy
+from backstay.guard.undo_tool import DEFINITION
+from backstay.policy.model import NO_RULES, UNDO_TOOL, Policy
 from backstay.protocol import messages
 from backstay.protocol.messages import (
     CAPABILITIES_KEY,
@@ -111,6 +112,9 @@ def screen_result(policy: Policy, request: Json, result: Json) -> Json:
         case "tools/list":
             result = _keep(result, "tools", "name", lambda n: not policy.hides(n))
             result["tools"] = list(filter(policy.lists, result["tools"]))
+            is_first_page = params_of(request).get("cursor") in (None, "")
+            if policy.undo_tool and is_first_page and not policy.hides(UNDO_TOOL):
+                result["tools"].append(DEFINITION)
             return {**result, "tools": list(map(policy.listed, result["tools"]))}
         case "prompts/list":
             return _keep(result, "prompts", "name", policy.allows_prompt)

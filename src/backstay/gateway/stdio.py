@@ -3,6 +3,7 @@
 import asyncio
 import os
 import queue
+import select
 import sys
 import threading
 from contextlib import suppress
@@ -10,9 +11,10 @@ from contextlib import suppress
 from backstay.errors import BackstayError
 from backstay.gateway.config import ServerEntry
 from backstay.gateway.outlet import Outlet
+from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.relay import Relay
-from backstay.gateway.reloading import policy_file
 from backstay.gateway.tasks import spawn
+from backstay.gateway.undoing import Undoer, lend_only
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError
 from backstay.guard.caller import Caller
@@ -40,6 +42,14 @@ class Stdout(Outlet):
         self._queued = self._written = 0  # Bytes. Each is changed by one thread only.
         self._thread = threading.Thread(target=self._write, daemon=True)
         self._thread.start()
+
+    @property
+    def attended(self) -> bool:
+        if sys.platform == "win32":
+            return True
+        pipe = select.poll()
+        pipe.register(1, 0)  # Asked for nothing, it reports only that its reader has gone.
+        return not any(events & (select.POLLERR | select.POLLHUP) for _, events in pipe.poll(0))
 
     def send(self, message: Json) -> None:
         if not self._lines:
@@ -88,8 +98,9 @@ class Stdout(Outlet):
 async def run_stdio(
     entry: ServerEntry, caller: Caller, location: str | None, stop: asyncio.Event
 ) -> None:
-    policy = policy_file(entry.policy)
+    policy = PolicyFile(entry.policy, entry)
     policy.load()
+    entry = policy.entry
     if sys.platform != "win32":
         for pipe in (0, 1):  # If it is handed over non-blocking, a pause would read as its end.
             os.set_blocking(pipe, True)
@@ -103,13 +114,15 @@ async def run_stdio(
         except BackendError as error:
             raise BackstayError(str(error)) from None
         tasks = [spawn(stop.wait()), spawn(_converse(relay, stdout)), spawn(policy.watch())]
+        undoer = Undoer(store, lend_only(link))
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()
             relay.close("Backstay is stopping.")
-            await asyncio.gather(*(e.task for e in relay.open.values()), return_exceptions=True)
+            ending = [exchange.task for exchange in relay.open.values()]
+            await asyncio.gather(undoer.stop(), *ending, return_exceptions=True)
             await asyncio.gather(link.close(), stdout.close())
             if entry.target.url:
                 from backstay.gateway.upstream.web import close_client

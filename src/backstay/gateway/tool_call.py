@@ -13,7 +13,7 @@ from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
-from backstay.guard.results import refused
+from backstay.guard.results import held, refused
 from backstay.guard.rounds import Round
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
@@ -22,14 +22,26 @@ from backstay.settings import settings
 from backstay.store.approvals import Approval
 from backstay.store.contract import BAD_TICKET
 
+PROGRESS_SECONDS = 0.5
+
 T = TypeVar("T")
+
+
+class _ClientLeft(Exception):
+    """Ends a held call, which must not run on a later approval alone."""
+
+    def __init__(self, approval: Approval) -> None:
+        text = "This call was held, and its connection broke. Repeat it, with the same arguments."
+        self.answer = held(text, approval.rule, approval.id)  # For a client that resumes.
 
 
 class ToolCall(LinkBackend):
     def __init__(self, guard: Guard, link: Link, exchange: Exchange) -> None:
         super().__init__(link, exchange.request)
         self._guard, self._exchange = guard, exchange
-        self._cancelled = False
+        self._held: Approval | None = None  # Until the call goes ahead.
+        self._answers = 0
+        self._next_progress = 0.0
         self._request = exchange.request
         self._params = dict(messages.params_of(exchange.request))
         self._modern = messages.is_modern(exchange.request)
@@ -47,35 +59,63 @@ class ToolCall(LinkBackend):
                     self._mirrors = await self.mirrors(tool)
             if sent is not None:
                 headers.check_params(self._mirrors, arguments, sent)
-        result = await self._guard.call(tool, arguments, self, round)
+        try:
+            result = await self._guard.call(tool, arguments, self, round)
+        except _ClientLeft as left:
+            result = left.answer
         if round and result == refused(BAD_TICKET):  # The protocol wants an error for this one.
             raise ProtocolError(INVALID_PARAMS, BAD_TICKET.reason)
         return {"resultType": "complete", **result} if self._modern else result
 
     async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._held and not self.is_heard():
+            work.close()
+            raise _ClientLeft(self._held)
+        self._held = None
         task = spawn(work)
         try:
             result: T = await asyncio.shield(task)
             return result
         except asyncio.CancelledError:
-            self._cancelled = True
-            deadline = time.monotonic() + settings().max_transfer_seconds
-            while not task.done() and (left := deadline - time.monotonic()) > 0:
+            winding_up = spawn(self._wind_up(task))
+            while not winding_up.done():
                 with suppress(asyncio.CancelledError):  # It is being cancelled already.
-                    await asyncio.wait([task], timeout=left)
-            if not task.done():
-                policy = self._guard.policy.current
-                if policy and policy.profile and policy.profile.in_turn:
-                    await self._link.disconnect()  # Or its write could overlap the next one.
-                task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
+                    await asyncio.wait([winding_up])
             raise
 
+    async def _wind_up(self, task: asyncio.Task[Any]) -> None:
+        """Wait for cancelled work for as long as the server keeps answering."""
+        answers = None
+        while not task.done() and answers != self._answers:
+            answers = self._answers
+            await asyncio.wait([task], timeout=settings().max_transfer_seconds)
+        policy = self._guard.policy.current
+        if not task.done() and policy and policy.profile and policy.profile.in_turn:
+            await self._link.disconnect()  # Or its write could overlap the next one.
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        result = await super().call(tool, arguments)
+        self._answers += 1
+        return result
+
     async def announce(self, approval: Approval, is_new: bool) -> bool:
-        return True
+        self._held = approval
+        return self.is_heard()
+
+    async def pause(self, seconds: float) -> None:
+        await super().pause(seconds)
+        if self._held and not self.is_heard():
+            raise _ClientLeft(self._held)
+
+    def progress(self, message: str) -> None:
+        if time.monotonic() >= self._next_progress and not self._exchange.task.cancelling():
+            self._next_progress = time.monotonic() + PROGRESS_SECONDS
+            self._exchange.report(message)
 
     def is_heard(self) -> bool:
-        return not self._cancelled
+        return self._exchange.outlet.attended and not self._exchange.task.cancelling()
 
     async def forward(self, arguments: Json) -> Json:
         if arguments:

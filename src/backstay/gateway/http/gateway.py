@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections import OrderedDict
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,13 +14,18 @@ from backstay.errors import BadInput
 from backstay.gateway.config import Config, ServerEntry
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
-from backstay.gateway.reloading import POLL_SECONDS, PolicyFile, WatchedFile, policy_file
+from backstay.gateway.policy_file import PolicyFile
+from backstay.gateway.reloading import POLL_SECONDS, WatchedFile
+from backstay.gateway.tasks import spawn
+from backstay.gateway.undoing import Undoer
+from backstay.gateway.upstream.link import Link
 from backstay.gateway.upstream.pool import Pool
 from backstay.guard.caller import Caller
 from backstay.guard.entries import new_id
 from backstay.protocol.messages import BUSY, MODERN_VERSION
 from backstay.settings import settings
 from backstay.store.contract import Store, StoreError
+from backstay.store.snapshots import Snapshot
 
 log = logging.getLogger("backstay")
 
@@ -29,7 +34,7 @@ class Gateway:
     def __init__(self, config: WatchedFile[Config], store: Store) -> None:
         self.store = store
         self._config = config
-        self._policies: dict[Path | None, PolicyFile] = {}
+        self._policies: dict[tuple[ServerEntry, Path | None], PolicyFile] = {}
         self._loading = asyncio.Lock()
         self._pool = Pool()
         # Legacy sessions by id, the one that has been unused for longest first.
@@ -37,27 +42,27 @@ class Gateway:
         self._by_grant: dict[str, set[Session]] = {}
         self._count = 0
         for entry in self.config.servers.values():
-            if entry.policy not in self._policies:
-                self._policies[entry.policy] = policy_file(entry.policy)
-                self._policies[entry.policy].load()
+            policy = self._policies[entry, entry.policy] = PolicyFile(entry.policy, entry)
+            policy.load()
+        self._undoer = Undoer(store, self._lend)
         config.listeners.add(self._drop_changed_servers)
 
     @property
     def config(self) -> Config:
         return self._config.current or Config()
 
-    async def policy(self, path: Path | None) -> PolicyFile:
+    async def policy(self, entry: ServerEntry, path: Path | None) -> PolicyFile:
         """One that does not load refuses every call, until an edit mends it."""
-        if path not in self._policies:
+        if (entry, path) not in self._policies:
             async with self._loading:
-                if path not in self._policies:
-                    policy = policy_file(path)
+                if (entry, path) not in self._policies:
+                    policy = PolicyFile(path, entry)
                     try:
                         await asyncio.to_thread(policy.load)
                     except BadInput as error:
                         log.error("%s\nCalls under this policy are refused.", error)
-                    self._policies[path] = policy
-        return self._policies[path]
+                    self._policies[entry, path] = policy
+        return self._policies[entry, path]
 
     def open_session(
         self, entry: ServerEntry, policy: PolicyFile, caller: Caller, version: object, named: bool
@@ -67,7 +72,9 @@ class Gateway:
         if named:
             caller = replace(caller, session=new_id())  # Not the id, which the store must not see.
             version = None if version == MODERN_VERSION else version
-        link = self._pool.link_for(entry, caller, version)
+        profile = policy.current and policy.current.profile
+        shared = entry.shared or bool(profile and profile.shared)
+        link = self._pool.link_for(entry, caller, version, shared)
         session = Session(id, self.store, policy, caller, link)
         if id:
             self._named[id] = session
@@ -106,8 +113,12 @@ class Gateway:
         for session in sessions:
             self.end_session(session, "Backstay is stopping.")
         tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(self._undoer.stop(), *tasks, return_exceptions=True)
         await self._pool.close()
+
+    def _lend(self, snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
+        entry = self.config.servers.get(snapshot.server)
+        return self._pool.lend(entry, snapshot.user) if entry else None
 
     def _sessions(self) -> list[Session]:
         return [session for sessions in self._by_grant.values() for session in sessions]
@@ -150,6 +161,10 @@ class Gateway:
                 self.end_session(session)
 
     def _drop_changed_servers(self) -> None:
+        entries = set(self.config.servers.values())
+        self._policies = {key: kept for key, kept in self._policies.items() if key[0] in entries}
+        for entry in entries:  # Now, so that whoever made the edit sees if a policy no longer fits.
+            spawn(self.policy(entry, entry.policy))
         for session in self._sessions():
             entry = session.relay.link.entry
             if self.config.servers.get(entry.name) != entry:

@@ -9,8 +9,8 @@ from aiohttp import web
 from backstay.gateway.http.replies import Refused, json_reply, send_large
 from backstay.gateway.http.stream import Stream
 from backstay.gateway.outlet import Outlet
+from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.relay import Relay
-from backstay.gateway.reloading import PolicyFile
 from backstay.gateway.upstream.link import Link
 from backstay.guard.caller import Caller
 from backstay.protocol import headers, messages

@@ -40,7 +40,7 @@ class Stream(Outlet):
         self._unsent: list[tuple[int, bytes]] = []
         self._unsent_bytes = 0
         self._sent: list[tuple[int, bytes]] = []
-        self._interrupted = False
+        self._interrupted = self._was_read = False
         self._wake: asyncio.Future[None] | None = None
 
     @property
@@ -50,7 +50,7 @@ class Stream(Outlet):
     @property
     def attended(self) -> bool:
         """A client is reading it, or waiting for it to begin."""
-        return not self.finished and (self.reader is not None or not self.streaming)
+        return not self.finished and (self.reader is not None or not self._was_read)
 
     @property
     def kept_bytes(self) -> int:
@@ -108,6 +108,7 @@ class Stream(Outlet):
     ) -> web.StreamResponse:
         """Write events as they come, until the stream ends or a newer reader takes over."""
         self.reader = reader = object()
+        self._was_read = True
         self._changed()
         response = web.StreamResponse(headers={**_HEADERS, **(headers or {})})
         try:

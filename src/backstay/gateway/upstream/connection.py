@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from backstay.gateway.tasks import spawn
-from backstay.guard.backend import BackendError, NotSent
+from backstay.guard.backend import BackendError, NotSent, TooLarge
 from backstay.protocol import messages
 from backstay.protocol.framing import EDGE, Oversize
 from backstay.protocol.messages import SUBSCRIPTION_KEY, ProtocolError, params_of
@@ -147,7 +147,7 @@ class Connection(ABC):
         """Route one message. `stream` is the request on whose HTTP response it came."""
         if isinstance(data, Oversize):
             limit = settings().max_message_bytes
-            return self._discard(data.edges, f"It is larger than {limit} bytes.")
+            return self._discard(data.edges, f"It is larger than {limit} bytes.", TooLarge)
         try:
             message = messages.parse_message(data)
         except ProtocolError as error:
@@ -200,7 +200,7 @@ class Connection(ABC):
             id = int(id)  # Some servers echo an id as a string.
         return self.pending.get(id) if type(id) is int else None
 
-    def _discard(self, edges: bytes, why: str) -> None:
+    def _discard(self, edges: bytes, why: str, failure: type[BackendError] = BackendError) -> None:
         """Nothing unparsed is passed on. If it was a response, its caller must not hang."""
         problem = f"The server {self.server} sent a message that Backstay dropped. {why}"
         if time.monotonic() > self._next_complaint:
@@ -209,7 +209,7 @@ class Connection(ABC):
         if b'"result"' in edges or b'"error"' in edges or b'"jsonrpc"' in edges:
             for id in _ID.findall(edges):
                 if pending := self.pending.get(int(id)):
-                    pending.settle(BackendError(problem))
+                    pending.settle(failure(problem))
 
     def _cancel(self, request: Json, reason: str | None = None) -> None:
         params = {"requestId": request["id"]} | ({"reason": reason} if reason else {})

@@ -22,6 +22,8 @@ MAX_REPLAYS = 1000
 
 log = logging.getLogger("backstay")
 
+MODERN_ERA = {"params": {"_meta": {messages.VERSION_KEY: messages.MODERN_VERSION}}}
+
 _DISCOVER = "server/discover"
 _INITIALIZED = messages.notification("notifications/initialized")
 
@@ -35,6 +37,7 @@ class Link(Listener):
         make_room: Callable[["Link"], Awaitable[None]] | None = None,
     ) -> None:
         self.entry, self.target, self.pooled = entry, target, pooled
+        self.shared = False  # Among different callers.
         self.members: set[Listener] = set()
         self.catalog = Catalog(self.request)
         self.connection: Connection | None = None
@@ -50,10 +53,30 @@ class Link(Listener):
         self._greeting: Json | None = None
         self._legacy_only: Json | None = None
         self._old_sse = False
+        self._speaks_modern = False
+        self._stopping: asyncio.Task[None] | None = None
+
+    @property
+    def era(self) -> Json | None:
+        """What requests of Backstay's own must be like. None until the server has shown it."""
+        if "initialized" in self._replays:
+            return {}
+        return MODERN_ERA if self._speaks_modern and not self._replays else None
 
     async def request(self, request: Json, listener: Listener | None = None) -> Json:
         """Return the server's response. A tool call is sent once at most."""
-        method, listener = request["method"], listener or Listener()
+        try:
+            reply = await self._request(request, listener or Listener())
+        except BackendError:
+            if self._stopping:  # A write keeps its turn until the child that has it is gone.
+                await asyncio.wait([self._stopping])
+            raise
+        if not self._speaks_modern and "result" in reply:
+            self._speaks_modern = messages.is_modern(request)
+        return reply
+
+    async def _request(self, request: Json, listener: Listener) -> Json:
+        method = request["method"]
         self.open_requests += 1
         try:
             if method == "tools/call":
@@ -93,7 +116,10 @@ class Link(Listener):
     def disconnect(self) -> asyncio.Task[None]:
         """Let go at once, so that no request is sent to a server that is about to be stopped."""
         connection, self.connection = self.connection, None
-        return spawn(connection.close() if connection else asyncio.sleep(0))
+        if connection is None:
+            return spawn(asyncio.sleep(0))
+        self._stopping = spawn(connection.close())
+        return self._stopping
 
     async def close(self) -> None:
         self._closed = True
@@ -106,7 +132,7 @@ class Link(Listener):
             "id" not in message and method.endswith(("/list_changed", "/updated"))
         ):
             listeners = list(self.members)
-        elif method == "notifications/message" and not self.entry.shared:
+        elif method == "notifications/message" and not self.shared:
             waiting = [p for p in connection.pending.values() if p.method != "subscriptions/listen"]
             listeners = [waiting[0].listener] if len(waiting) == 1 else []
         else:

@@ -2,6 +2,9 @@
 
 import asyncio
 import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from backstay.gateway.config import ServerEntry, Target
 from backstay.gateway.tasks import spawn
@@ -20,12 +23,16 @@ class Pool:
         self._pooled: dict[tuple[ServerEntry, Target, object, object], Link] = {}
         self._with_child: set[Link] = set()
         self._closing: set[asyncio.Task[None]] = set()
+        # Who holds each link that is not in the pool: its session, and any undos.
+        self._holders: Counter[Link] = Counter()
 
-    def link_for(self, entry: ServerEntry, caller: Caller, version: object) -> Link:
+    def link_for(self, entry: ServerEntry, caller: Caller, version: object, shared: bool) -> Link:
         target = entry.target.for_user(caller.user)
-        if version != MODERN_VERSION and not (entry.shared and version in LEGACY_VERSIONS):
-            return Link(entry, target, make_room=self._make_room)
-        key = (entry, target, version, None if entry.shared else (caller.grant, caller.user))
+        if version != MODERN_VERSION and not (shared and version in LEGACY_VERSIONS):
+            own = Link(entry, target, make_room=self._make_room)
+            self._holders[own] = 1
+            return own
+        key = (entry, target, version, None if shared else (caller.grant, caller.user))
         # Put back at the end, so that the first is always the one that was asked for longest ago.
         link = self._pooled.pop(key, None) or Link(entry, target, True, self._make_room)
         if len(self._pooled) >= settings().max_sessions:
@@ -34,13 +41,36 @@ class Pool:
             )
             if oldest := next(unused, None):
                 self._close(self._pooled.pop(oldest))
-        self._pooled[key] = link
+        self._pooled[key], link.shared = link, shared
         link.last_used = time.monotonic()  # Or it could expire while the call is being judged.
         return link
 
     def release(self, link: Link) -> None:
-        if not link.pooled:
-            self._close(link)
+        if link in self._holders:
+            self._holders[link] -= 1
+            if not self._holders[link]:
+                del self._holders[link]
+                self._close(link)
+
+    @asynccontextmanager
+    async def lend(self, entry: ServerEntry, user: str) -> AsyncIterator[Link]:
+        """A running child if there is one, since it may lock its file or hold its data itself."""
+        target = entry.target.for_user(user)
+        running = (
+            link
+            for link in self._with_child
+            if (link.entry, link.target) == (entry, target) and link.era is not None
+        )
+        live = max(running, key=lambda link: link.last_used, default=None)
+        link = live or Link(entry, target, True, self._make_room)
+        if live is None or live in self._holders:
+            self._holders[link] += 1
+        link.open_requests += 1  # So that it neither expires nor gives way between two calls.
+        try:
+            yield link
+        finally:
+            link.open_requests -= 1
+            self.release(link)
 
     def expire(self, entries: set[ServerEntry]) -> None:
         """Stop what has been idle for too long, or is no longer among `entries`."""

@@ -15,7 +15,7 @@ from yarl import URL
 from backstay import __version__
 from backstay.gateway.config import Target
 from backstay.gateway.tasks import spawn
-from backstay.guard.backend import BackendError, NotSent
+from backstay.guard.backend import BackendError, NotSent, TooLarge
 from backstay.protocol.framing import Event, EventBuffer, Oversize
 from backstay.settings import settings
 
@@ -83,7 +83,7 @@ class Endpoint:
             while chunk := await response.content.readany():
                 body += chunk
                 if len(body) > limit:
-                    raise BackendError(
+                    raise TooLarge(
                         f"The server {self._server} sent a result larger than {limit} bytes."
                     )
         except _BROKEN:

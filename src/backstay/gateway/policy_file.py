@@ -1,0 +1,89 @@
+"""A policy as one server uses it. What that server cannot do keeps the policy from loading."""
+
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from backstay.documents import Node, read_document
+from backstay.errors import BadInput
+from backstay.gateway.config import USER, ServerEntry
+from backstay.gateway.reloading import WatchedFile
+from backstay.policy.load import load_policy
+from backstay.policy.model import Policy
+from backstay.profiles.model import Profile
+
+log = logging.getLogger("backstay")
+
+
+class PolicyFile(WatchedFile[Policy]):
+    """Without a path, there is never a policy, and every call is refused."""
+
+    def __init__(self, path: Path | None, entry: ServerEntry) -> None:
+        super().__init__(path, self._read)
+        self.entry = entry  # Under `run`, the first load adds the variables that name the user.
+
+    def _read(self, path: Path) -> Policy:
+        try:
+            policy = load_policy(path)
+        except BadInput:
+            with suppress(BadInput):  # The fault may be the profile's, and be mended there.
+                self.also_watch(path.parent / _key(path, "profile").text())
+            raise
+        if profile := policy.profile:
+            if Path(profile.source).is_absolute():
+                self.also_watch(Path(profile.source))
+            if self.entry.inherit_env and self.current is None:
+                self.entry = _with_inherited(self.entry, profile)
+        if fault := _isolation_fault(policy, self.entry):
+            raise _key(path, "isolate").error(fault)
+        if policy.approval_via == "client" and not self.entry.inherit_env:
+            raise _key(path, "approval_via").error(
+                'under serve, callers cannot approve their own calls. Say "operator".'
+            )
+        for warning in policy.warnings:
+            log.warning("%s", warning)
+        return policy
+
+
+def _key(path: Path, name: str) -> Node:
+    """Only a failure needs a key's line, so only then is the file read again."""
+    root = read_document(path)
+    return next((node for key, node in root.entries().items() if key.lower() == name), root)
+
+
+def _with_inherited(entry: ServerEntry, profile: Profile) -> ServerEntry:
+    env = tuple((n, os.environ[n]) for n in profile.data if USER in os.environ.get(n, ""))
+    return replace(entry, target=replace(entry.target, env=env)) if entry.target.command else entry
+
+
+def _isolation_fault(policy: Policy, entry: ServerEntry) -> str | None:
+    profile, target = policy.profile, entry.target
+    if not (policy.isolate and profile) or profile.has_users:
+        return None
+    if profile.data:
+        places = [value for name, value in target.env + target.headers if name in profile.data]
+    else:
+        places = [*target.command, target.url, *(value for _, value in target.headers)]
+    if any(USER in place for place in places):
+        return None
+    return (
+        f"the server {entry.name} has no users of its own, so to isolate them, each needs "
+        f"their own data. {_remedy(profile, entry)}"
+    )
+
+
+def _remedy(profile: Profile, entry: ServerEntry) -> str:
+    value, is_run = f"/some/folder/{USER}", entry.inherit_env
+    if not profile.data:
+        where = "its URL or headers" if entry.target.url else "its args"
+        return f"Put {USER} in {where}, where they choose the data."
+    name = profile.data[0]
+    if entry.target.url:
+        line = f"--header '{name}: {USER}'" if is_run else f'headers: {{{name}: "{USER}"}}'
+        return f"Give it {line}."
+    if is_run:
+        return f"Start backstay run with {name}='{value}' in its environment."
+    return f'Add to its entry: env: {{{name}: "{value}"}}'

@@ -1,0 +1,148 @@
+"""Carry out the undos that the store holds for this process's back ends."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+
+from backstay.errors import BackstayError
+from backstay.gateway.backend import LinkBackend
+from backstay.gateway.config import load_config, server_names
+from backstay.gateway.tasks import spawn
+from backstay.gateway.upstream.link import MODERN_ERA, Link
+from backstay.guard.backend import BackendError, NotSent
+from backstay.guard.turns import snapshot_key
+from backstay.guard.undo import belongs_to, carry_out
+from backstay.protocol import messages
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+from backstay.store.contract import Store, StoreError
+from backstay.store.snapshots import Snapshot
+
+POLL_SECONDS = 0.5
+RETRY_SECONDS = 5  # Telling whose an undo is may take reading a profile.
+
+log = logging.getLogger("backstay")
+
+# Lends the link on which a snapshot's user reaches its server, if this process has that server.
+Lender = Callable[[Snapshot], AbstractAsyncContextManager[Link] | None]
+
+
+class Undoer:
+    """Each back end's undos go in the order of request, and wait for no other's."""
+
+    def __init__(self, store: Store, lend: Lender) -> None:
+        self._store, self._lend = store, lend
+        self._working: dict[str, asyncio.Task[None]] = {}
+        self._put_off: dict[str, float] = {}
+        self._polling = spawn(self._poll())
+
+    async def stop(self) -> None:
+        """Call this before the links close, so that an undo is left to resume and does not fail."""
+        tasks = [self._polling, *self._working.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            with suppress(StoreError):  # The requests stay in the store.
+                self._take_up(await self._store.wanted_undos())
+
+    def _take_up(self, wanted: list[Snapshot]) -> None:
+        self._put_off = {s.id: self._put_off[s.id] for s in wanted if s.id in self._put_off}
+        self._working = {key: task for key, task in self._working.items() if not task.done()}
+        for snapshot in wanted:
+            due = self._put_off.get(snapshot.id, 0) < time.monotonic()
+            if due and snapshot.backend not in self._working and (loan := self._lend(snapshot)):
+                self._working[snapshot.backend] = spawn(self._undo(snapshot, loan))
+
+    async def _undo(self, snapshot: Snapshot, loan: AbstractAsyncContextManager[Link]) -> None:
+        try:
+            async with loan as link:
+                if await _undo_on(link, self._store, snapshot):
+                    return
+        except Exception as error:
+            cause = error if isinstance(error, BackstayError) else type(error).__name__
+            if snapshot.id not in self._put_off:
+                log.error("The undo of %s has to wait. %s", snapshot.id, cause)
+            if isinstance(error, StoreError):
+                self._put_off[snapshot.id] = 0  # It keeps its place in the order.
+                return
+        self._put_off[snapshot.id] = time.monotonic() + RETRY_SECONDS
+
+
+def lend_only(link: Link) -> Lender:
+    """Under `run`, the client shows which era the server speaks."""
+
+    def lend(snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
+        entry = link.entry
+        is_ours = (
+            entry.name == snapshot.server and entry.target.for_user(snapshot.user) == link.target
+        )
+        return nullcontext(link) if is_ours and link.era is not None else None
+
+    return lend
+
+
+async def undo_from_config(config_path: Path, store: Store, snapshot: Snapshot) -> bool:
+    """Start the snapshot's server for the undo alone. False if the file has no such back end."""
+    if not await asyncio.to_thread(config_path.exists):
+        return False
+    if snapshot.server not in server_names(config_path):
+        return False
+    entry = load_config(config_path, only=snapshot.server).servers[snapshot.server]
+    link = Link(entry, entry.target.for_user(snapshot.user), pooled=True)
+    try:
+        return await _undo_on(link, store, snapshot)
+    finally:
+        await link.close()
+        if entry.target.url:
+            from backstay.gateway.upstream.web import close_client
+
+            await close_client()
+
+
+async def _undo_on(link: Link, store: Store, snapshot: Snapshot) -> bool:
+    backend = _Unattended(link, {})
+    if not await belongs_to(store, snapshot, backend):
+        return False
+    if not await store.is_leased(snapshot_key(snapshot.id)):  # Unlike a claim, this is no write.
+        await carry_out(store, backend, snapshot.id)
+    return True
+
+
+class _Unattended(LinkBackend):
+    """Starts its server only once the undo is claimed, so that no two processes start one."""
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        async with self._ready():
+            return await super().tools(wanted)
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        async with self._ready():
+            return await super().call(tool, arguments)
+
+    @asynccontextmanager
+    async def _ready(self) -> AsyncIterator[None]:
+        limit = settings().max_call_seconds
+        try:
+            async with asyncio.timeout(limit):
+                if self._link.era is None:
+                    await _open_session(self._link)
+                self._like = self._link.era or {}
+                yield
+        except TimeoutError:
+            raise BackendError(f"The server did not answer in {limit} seconds.") from None
+
+
+async def _open_session(link: Link) -> None:
+    """Legacy first: a modern server refuses a handshake, but a legacy one may ignore a probe."""
+    hello = messages.request("initialize", {"protocolVersion": messages.LEGACY_VERSIONS[-1]})
+    if "error" in await link.request(hello):
+        await link.request(messages.request("server/discover", {}, MODERN_ERA))
+    if link.era is None:
+        raise NotSent(f"The server {link.entry.name} refuses to start a session.")
