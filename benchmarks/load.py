@@ -14,11 +14,21 @@ from benchmarks.report import Failed
 AT_ONCE = 16
 ROUND_SECONDS = 300
 VERSION = "2025-11-25"
+MODERN_VERSION = "2026-07-28"
 
 _CLIENT = {"name": "benchmark", "version": "1"}
 _HELLO = {"protocolVersion": VERSION, "capabilities": {}, "clientInfo": _CLIENT}
 INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": _HELLO}
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+_MODERN_META = {
+    "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+_MODERN_HEADERS = {
+    "MCP-Protocol-Version": MODERN_VERSION,
+    "Mcp-Method": "tools/call",
+    "Mcp-Name": "echo",
+}
 
 
 class Sample(NamedTuple):
@@ -57,10 +67,11 @@ def check_echo(reply, n):
 
 
 class HttpClient:
-    """Each `drive` or `ask` is one session."""
+    """Each `drive` or `ask` is one session, unless the client is modern and has none."""
 
     def __init__(self, process, url, token=None):
         self.process, self.url, self.token = process, url, token
+        self.modern = False
         self.echoes = 0
 
     def drive(self, calls, at_once=AT_ONCE):
@@ -93,6 +104,8 @@ class HttpClient:
             headers["Authorization"] = f"Bearer {self.token}"
 
         async def post(message):
+            if self.modern:
+                message["params"]["_meta"] = _MODERN_META
             async with http.post(self.url, json=message, headers=headers) as response:
                 if response.status not in (200, 202):
                     raise Failed(f"{self.url} answered with HTTP {response.status}.")
@@ -101,9 +114,12 @@ class HttpClient:
                 return json.loads(await response.read() or "null")
 
         async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as http:
-            await post(INITIALIZE)
-            headers["MCP-Protocol-Version"] = VERSION
-            await post(INITIALIZED)
+            if self.modern:
+                headers |= _MODERN_HEADERS
+            else:
+                await post(INITIALIZE)
+                headers["MCP-Protocol-Version"] = VERSION
+                await post(INITIALIZED)
             yield post
             if "Mcp-Session-Id" in headers:
                 (await http.delete(self.url, headers=headers)).release()

@@ -27,7 +27,7 @@ class Row(NamedTuple):
             if math.isfinite(bound):
                 target = f"{'MISSED' if self.missed else 'met'}: {words} {self._shown(bound)}"
         return (
-            f"  {self.label:<42}{self._shown(self.value):>10}  {target:<25}{self.detail}".rstrip()
+            f"  {self.label:<42}{self._shown(self.value):>12}  {target:<25}{self.detail}".rstrip()
         )
 
     def _shown(self, value):

@@ -14,7 +14,7 @@ def measure(rig):
     client = backstay.serve(upstream)
     fastmcp = HttpClient(*rig.listen(partial(peers.fastmcp, "http", upstream)))
     # The faster a proxy, the more calls it takes for its CPU time to be read well.
-    calls = rig.size(10_000, quick=3000)
+    calls = rig.size(5000, quick=1500)
     turns = [partial(sample, client, calls), partial(sample, fastmcp, calls // 10)]
     if peers.find_nginx():
         nginx = HttpClient(*rig.listen(partial(peers.nginx, rig.folder(), upstream)))

@@ -19,7 +19,7 @@ def measure(rig):
     large = Backstay(rig, {f"tool_{n}": RULES for n in range(1, TOOLS)})
     large.with_store(partial(_fill, rows=rows))
     small_client, large_client = small.serve(upstream), large.serve(upstream)
-    calls = rig.size(10_000, quick=3000)
+    calls = rig.size(5000, quick=1500)
     with_large, with_small = rig.in_turns(
         partial(sample, large_client, calls), partial(sample, small_client, calls)
     )

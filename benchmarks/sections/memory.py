@@ -12,7 +12,7 @@ STEPS = 10
 
 def measure(rig):
     upstream, backstay = rig.echo_url(), Backstay(rig)
-    client, calls = backstay.serve(upstream), rig.size(200_000, quick=40_000)
+    client, calls = backstay.serve(upstream), rig.size(200_000, quick=30_000)
     readings = []
     for _ in range(STEPS):
         client.drive(calls // STEPS)

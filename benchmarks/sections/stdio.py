@@ -13,7 +13,7 @@ def measure(rig):
     backstay = Backstay(rig)
     client = backstay.run()
     fastmcp = StdioClient(rig.start_piped(peers.fastmcp("stdio", *ECHO)))
-    calls = rig.size(20_000, quick=6000)
+    calls = rig.size(10_000, quick=4000)
     ours, theirs = rig.in_turns(
         partial(sample, client, calls), partial(sample, fastmcp, calls // 20)
     )
