@@ -1,0 +1,1 @@
+"""Judgements of what is risky, made without running anything."""
