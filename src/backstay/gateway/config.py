@@ -78,6 +78,13 @@ def server_names(path: Path) -> list[str]:
     return list(_top(path)["servers"].entries())
 
 
+def url_from(node: Node, with_user: bool = True) -> str:
+    url = _expanded(node, with_user)
+    if fault := url_fault(url):
+        raise node.error(f"{fault}.")
+    return url
+
+
 def url_fault(url: str) -> str | None:
     try:
         parts = urlsplit(url)
@@ -140,9 +147,7 @@ def _command_target(fields: dict[str, Node], folder: Path) -> Target:
 
 
 def _url_target(fields: dict[str, Node]) -> Target:
-    url = _expanded(fields["url"])
-    if fault := url_fault(url):
-        raise fields["url"].error(f"{fault}.")
+    url = url_from(fields["url"])
     headers = []
     for name, node in fields["headers"].entries().items() if "headers" in fields else ():
         value = _expanded(node)

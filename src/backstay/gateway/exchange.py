@@ -20,6 +20,7 @@ class Exchange(Listener):
         self, request: Json, outlet: Outlet, hear: Callable[[Json, Connection, "Exchange"], None]
     ) -> None:
         self.request, self.outlet = request, outlet
+        self.unscreened = request
         self.is_subscription = request["method"] == "subscriptions/listen"
         self.acknowledged = False
         self.response: Json | None = None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from backstay.documents import Node, read_document
 from backstay.errors import BadInput
-from backstay.gateway.config import USER, ServerEntry
+from backstay.gateway.config import USER, ServerEntry, url_from
 from backstay.gateway.reloading import WatchedFile
 from backstay.policy.load import load_policy
 from backstay.policy.model import Policy
@@ -43,13 +43,19 @@ class PolicyFile(WatchedFile[Policy]):
             raise _key(path, "approval_via").error(
                 'under serve, callers cannot approve their own calls. Say "operator".'
             )
+        if policy.approval_webhook:
+            from backstay.gateway import webhook  # Late, since aiohttp is slow to import.
+
+            webhook.given_key()
+            url = url_from(_key(path, "approval_webhook"), with_user=False)
+            policy = replace(policy, approval_webhook=url)
         for warning in policy.warnings:
             log.warning("%s", warning)
         return policy
 
 
 def _key(path: Path, name: str) -> Node:
-    """Only a failure needs a key's line, so only then is the file read again."""
+    """A loaded policy has no line numbers, so the file is read again where one is needed."""
     root = read_document(path)
     return next((node for key, node in root.entries().items() if key.lower() == name), root)
 

@@ -9,6 +9,8 @@ import threading
 from contextlib import suppress
 
 from backstay.errors import BackstayError
+from backstay.gateway.announcing import finish_deliveries
+from backstay.gateway.asking import Asker
 from backstay.gateway.config import ServerEntry
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.policy_file import PolicyFile
@@ -108,6 +110,7 @@ async def run_stdio(
     stdout = Stdout(gone=stop)
     link.pace = stdout.has_room.wait
     async with open_store(location) as store:
+        stdout.asker = asker = Asker(store, caller.user, stdout.send)
         relay = Relay(store, policy, caller, link, stdout)
         try:
             await link.connect()
@@ -122,12 +125,10 @@ async def run_stdio(
                 task.cancel()
             relay.close("Backstay is stopping.")
             ending = [exchange.task for exchange in relay.open.values()]
-            await asyncio.gather(undoer.stop(), *ending, return_exceptions=True)
-            await asyncio.gather(link.close(), stdout.close())
-            if entry.target.url:
-                from backstay.gateway.upstream.web import close_client
-
-                await close_client()
+            await asyncio.gather(undoer.stop(), asker.close(), *ending, return_exceptions=True)
+            await asyncio.gather(link.close(), stdout.close(), finish_deliveries())
+            if web := sys.modules.get("backstay.gateway.upstream.web"):
+                await web.close_client()
 
 
 async def _converse(relay: Relay, stdout: Stdout) -> None:
@@ -164,6 +165,8 @@ def _take(line: bytes | Oversize, relay: Relay, stdout: Stdout) -> None:
         message = messages.parse_message(line)
     except messages.ProtocolError as error:
         return stdout.send(error.response())
+    if stdout.asker and stdout.asker.takes(message):
+        return None
     if "method" in message and "id" in message:
         relay.request(message, stdout)
     else:

@@ -6,6 +6,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from backstay.gateway.announcing import tell_operator
 from backstay.gateway.backend import LinkBackend
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.screen import NOTHING_PASSES, SERVER_REQUESTS, screen_result
@@ -13,7 +14,7 @@ from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
-from backstay.guard.results import held, refused
+from backstay.guard.results import DECISION_KEY, Stopped, held, refused
 from backstay.guard.rounds import Round
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
@@ -40,6 +41,9 @@ class ToolCall(LinkBackend):
         super().__init__(link, exchange.request)
         self._guard, self._exchange = guard, exchange
         self._held: Approval | None = None  # Until the call goes ahead.
+        self._asker = exchange.outlet.asker
+        self._asked: str | None = None  # The approval whose question this request answers.
+        self._to_ask: Approval | None = None
         self._answers = 0
         self._next_progress = 0.0
         self._request = exchange.request
@@ -49,7 +53,6 @@ class ToolCall(LinkBackend):
 
     async def run(self) -> Json:
         tool, arguments = self._tool_and_arguments()
-        round = self._take_round()
         sent = self._exchange.outlet.param_headers
         policy = self._guard.policy.current
         if self._modern and (sent is not None or self._link.target.url):
@@ -59,13 +62,29 @@ class ToolCall(LinkBackend):
                     self._mirrors = await self.mirrors(tool)
             if sent is not None:
                 headers.check_params(self._mirrors, arguments, sent)
+        result = await self._guarded(tool, arguments)
+        return {"resultType": "complete", **result} if self._modern else result
+
+    async def _guarded(self, tool: str, arguments: Json) -> Json:
         try:
+            await self._take_own_round()
+            round = self._take_round()
             result = await self._guard.call(tool, arguments, self, round)
+        except Stopped as stop:
+            return refused(stop.refusal)
         except _ClientLeft as left:
-            result = left.answer
+            return left.answer
+        except asyncio.CancelledError:
+            if self._asker and self._held:
+                self._asker.withdraw(self._held)
+            raise
         if round and result == refused(BAD_TICKET):  # The protocol wants an error for this one.
             raise ProtocolError(INVALID_PARAMS, BAD_TICKET.reason)
-        return {"resultType": "complete", **result} if self._modern else result
+        # Unless the call went ahead after all, the result is the guard's own.
+        if self._asker and self._to_ask and self._held:
+            is_waiting = "approval_id" in result.get("_meta", {}).get(DECISION_KEY, {})
+            return self._asker.round_for(self._request, self._to_ask) if is_waiting else result
+        return result
 
     async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
         if self._held and not self.is_heard():
@@ -101,7 +120,21 @@ class ToolCall(LinkBackend):
         return result
 
     async def announce(self, approval: Approval, is_new: bool) -> bool:
-        self._held = approval
+        self._held, self._to_ask = approval, None
+        policy, asker = self._guard.policy.current, self._asker
+        if is_new:
+            tell_operator(self._guard.store, policy, approval)
+        if asker is None or self._asked == approval.id:
+            return self.is_heard()
+        via_client = policy is not None and policy.approval_via != "operator"
+        if not (via_client and asker.can_ask(self._exchange.unscreened, approval)):
+            if is_new:
+                asker.notify(approval)
+        elif self._modern:
+            self._to_ask = approval
+            return False
+        else:
+            asker.ask(approval)
         return self.is_heard()
 
     async def pause(self, seconds: float) -> None:
@@ -151,6 +184,13 @@ class ToolCall(LinkBackend):
         if fault := messages.look_alike(arguments):
             raise ProtocolError(INVALID_PARAMS, fault)
         return tool, arguments
+
+    async def _take_own_round(self) -> None:
+        """The answer to a question of ours makes this a plain repeat of the held call."""
+        if self._asker and (asked := await self._asker.take_round(self._exchange.unscreened)):
+            self._asked = asked
+            del self._params["requestState"]
+            self._params.pop("inputResponses", None)
 
     def _take_round(self) -> Round | None:
         """Put the server's own state back in place of ours."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backstay.errors import BadInput
+from backstay.gateway.announcing import finish_deliveries
 from backstay.gateway.config import Config, ServerEntry
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
@@ -114,7 +115,7 @@ class Gateway:
             self.end_session(session, "Backstay is stopping.")
         tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
         await asyncio.gather(self._undoer.stop(), *tasks, return_exceptions=True)
-        await self._pool.close()
+        await asyncio.gather(self._pool.close(), finish_deliveries())
 
     def _lend(self, snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
         entry = self.config.servers.get(snapshot.server)
