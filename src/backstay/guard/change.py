@@ -38,9 +38,7 @@ class Change:
         if any(s.read for s in steps) and all(s.deletes and s.kind.remove for s in steps):
             result = await self._delete_by_id()
         else:
-            result = await self._check(await forward(), sealing)
-            if sealing and await self._errands.store.snapshot(sealing.snapshot.id) is None:
-                return result
+            result, sealing = await self._check(await forward(), sealing)
         return _with_undo_note(result, sealing) if sealing else result
 
     async def _delete_by_id(self) -> Json:
@@ -54,7 +52,7 @@ class Change:
             context = write_context(errands.caller.user, self._arguments, batch)
             with suppress(ToolFailed):  # The read-back tells whether it is still there.
                 await errands.call(write.tool, write.arguments.fill(context) or {})
-            done += len(batch)
+                done += len(batch)
             errands.backend.progress(f"Deleted {done} of {records(total)}.")
 
         stopped = ""
@@ -67,8 +65,7 @@ class Change:
         if now is None:
             deleted, rest = done, " What is left could not be confirmed."
         else:
-            left = {record.id for record in now}
-            deleted = sum(record.id not in left for record in self._saved)
+            deleted = total - self._undeleted(now)
             rest = f" Left: {records(len(now))}." if now else ""
         outcome = {"deleted": deleted, "message": f"Deleted {records(deleted)}.{stopped}{rest}"}
         body = self._tool.answer.fill(outcome) if self._tool.answer else outcome
@@ -83,26 +80,29 @@ class Change:
             assert write
             yield from ((write, batch) for batch in batches(group, write))
 
-    async def _check(self, result: Json, sealing: Sealing | None) -> Json:
+    async def _check(self, result: Json, sealing: Sealing | None) -> tuple[Json, Sealing | None]:
+        """Return the result with what a read-back adds, and the snapshot unless it is needless."""
         if not self._saved:
-            return result
-        store, body = self._errands.store, results.body(result)
-        failed = results.error_in(self._errands.profile, result, body) is not None
-        unfinished = failed or result.get("resultType") == "input_required"
-        if (now := await self._read_back(patient=not unfinished)) is None:
-            return with_note(result, "Backstay could not confirm what this call changed.")
+            return result, sealing
+        store, profile = self._errands.store, self._errands.profile
+        failed = results.error_in(profile, result, results.body(result)) is not None
+        asks = result.get("resultType") == "input_required"
+        if (now := await self._read_back(patient=not (failed or asks))) is None:
+            return with_note(result, "Backstay could not confirm what this call changed."), sealing
         content = {(record.step, record.id): record.content for record in now}
         after = [content.get((record.step, record.id)) for record in self._saved]
+        # Where writes are queued, one that was reported as failed may still be on its way.
+        did_nothing = asks or (failed and not profile.settle)
         with suppress(StoreError):  # The call has run, so its result must still be told.
-            if sealing and unfinished and after == [record.content for record in self._saved]:
+            if sealing and did_nothing and after == [record.content for record in self._saved]:
                 await store.drop_snapshot(sealing.snapshot.id)
-            elif sealing and (pairs := [(n, d) for n, d in enumerate(after, 1) if d is not None]):
+                return result, None
+            if sealing and (pairs := [(n, d) for n, d in enumerate(after, 1) if d is not None]):
                 await store.note_overwrites(sealing.snapshot.id, pairs)
-        if not unfinished and (left := self._undeleted(now)):
-            return with_note(
-                result, f"Backstay read back, and still finds {records(left)} of these."
-            )
-        return result
+        if not (failed or asks) and (left := self._undeleted(now)):
+            note = f"Backstay read back, and still finds {records(left)} of these."
+            result = with_note(result, note)
+        return result, sealing
 
     async def _read_back(self, patient: bool) -> list[Record] | None:
         """What the call would affect now, once queued deletes have settled. None if unknown."""

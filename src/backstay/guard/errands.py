@@ -7,12 +7,13 @@ from typing import Any
 from backstay.guard.backend import Backend, BackendError, NotSent, TooLarge
 from backstay.guard.caller import Caller
 from backstay.guard.entries import new_entry
+from backstay.guard.turns import Turns
 from backstay.profiles import results
 from backstay.profiles.model import Kind, Profile, Read
 from backstay.profiles.paths import Misshapen
 from backstay.protocol.strict_json import Json, canonical, dumps
 from backstay.settings import settings
-from backstay.store.contract import Refusal, Store
+from backstay.store.contract import LEASE_LOST, Refusal, Store
 from backstay.store.snapshots import Record
 
 AT_ONCE = 8
@@ -30,18 +31,31 @@ class ToolFailed(BackendError):
         self.text = text
 
 
+class TurnLost(BackendError):
+    """This process stalled, and another has taken over its work."""
+
+
 class Errands:
     def __init__(
-        self, store: Store, backend: Backend, profile: Profile, caller: Caller, parent: str
+        self,
+        store: Store,
+        backend: Backend,
+        profile: Profile,
+        caller: Caller,
+        parent: str,
+        turns: Turns,
     ) -> None:
         self.store, self.backend, self.profile, self.caller = store, backend, profile, caller
         self.writes_at_once = 1 if profile.in_turn else AT_ONCE
-        self._parent = parent
+        self._parent, self._turns = parent, turns
 
     async def call(self, tool: str, arguments: Json) -> Any:
         """Return the body of the result."""
         entry = new_entry(self.caller, tool, arguments, parent=self._parent)
-        if isinstance(receipt := await self.store.commit(entry, {}), Refusal):
+        receipt = await self.store.commit(entry, {}, leases=self._turns.leases)
+        if receipt == LEASE_LOST:
+            raise TurnLost("Backstay lost its turn to write.")
+        if isinstance(receipt, Refusal):
             raise NotSent(receipt.reason)
         outcome = "cancelled"
         try:
@@ -99,8 +113,8 @@ class Errands:
                 for value in picked:
                     take(read.shape.fill({**inner, "value": value}) if read.shape else value)
                 pager.turn(last[1], picked)
-                if pager.pages > 1:
-                    self.backend.progress(f"Read {pager.seen} records.")
+                if pager.pages > 1:  # No count: these records may not be the caller's.
+                    self.backend.progress("Reading records.")
             most_pages = max(most_pages, pager.pages)
         return most_pages
 
@@ -162,8 +176,8 @@ def as_record(kind: Kind, value: Any, step: int) -> Record:
 
 def fingerprint(records: list[Record]) -> str:
     """The same for the same records, in whatever order."""
-    digests = (hashlib.sha256(r.content + r.id.encode()).digest() for r in records)
-    return f"{sum(map(int.from_bytes, digests)):x}"
+    digests = (hashlib.sha256(dumps([r.step, r.id, r.owner, r.content])).digest() for r in records)
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
 def _id_of(kind: Kind, value: Any) -> str:

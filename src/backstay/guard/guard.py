@@ -14,6 +14,7 @@ from backstay.guard.results import Stopped, refused
 from backstay.guard.rounds import Round
 from backstay.guard.run import run
 from backstay.guard.turns import Turns
+from backstay.policy.model import UNDO_TOOL
 from backstay.protocol.strict_json import Json
 from backstay.store.contract import Refusal, Store, StoreError
 
@@ -35,12 +36,11 @@ class Guard:
         policy = self.policy.current
         parent = round.first_call[:64] if round else None
         entry = new_entry(self.caller, tool, arguments, parent, bool(policy and policy.log_values))
+        attempt = Attempt(
+            self.store, self.policy, self.caller, request, tool, arguments, round, entry
+        )
         try:
-            return await _live(
-                Attempt(
-                    self.store, self.policy, self.caller, request, tool, arguments, round, entry
-                )
-            )
+            return await _live(attempt)
         except StoreError as error:
             log.error("%s", error)
             return refused(_STORE_FAILED)
@@ -58,19 +58,17 @@ async def _live(attempt: Attempt) -> Json:
                     return answer
                 plan = await make_plan(attempt, turns)
                 # A later round's ticket shows that the first round had its approval.
-                if (
-                    plan.decision.verdict == "allow"
-                    or attempt.round
-                    or (hold and hold.covers(plan))
-                ):
+                approved = attempt.round or (hold and hold.covers(plan))
+                if plan.decision.verdict == "allow" or approved:
                     work = run(attempt, plan, turns, hold)
-                    careful = turns.leases or plan.records
-                    return await (attempt.request.to_the_end(work) if careful else work)
+                    if turns.leases or plan.records or attempt.tool == UNDO_TOOL:
+                        return await attempt.request.to_the_end(work)
+                    return await work
                 hold = hold or await Hold.join(attempt, plan.policy)
                 await hold.ask(plan)
                 del plan  # A hold can be long, and a snapshot large.
     except Stopped as stop:
-        if hold and hold.is_logged:
+        if hold and hold.approval:
             attempt.store.finish(attempt.entry.id, f"refused by {stop.refusal.rule}")
         else:
             denied = replace(attempt.entry, decision="deny", rule=stop.refusal.rule)

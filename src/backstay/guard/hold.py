@@ -25,11 +25,9 @@ SAMPLE_BYTES = 2000
 class Hold:
     def __init__(self, attempt: Attempt, policy: Policy, key: str) -> None:
         self._store, self._request, self._caller = attempt.store, attempt.request, attempt.caller
-        self._entry, self._policy, self._key = attempt.entry, policy, key
+        self._attempt, self._policy, self._key = attempt, policy, key
         self._deadline = time.monotonic() + policy.approval_wait
-        self._is_new = False
-        self.approval: Approval | None = None
-        self.is_logged = False
+        self.approval: Approval | None = None  # Once set, the call is in the log as held.
 
     @classmethod
     async def join(cls, attempt: Attempt, policy: Policy) -> "Hold":
@@ -38,20 +36,19 @@ class Hold:
         backend = await backend_id(store, caller.server, attempt.request, policy.profile)
         call = [backend, caller.grant, caller.user, attempt.tool, attempt.arguments]
         hold = cls(attempt, policy, hashlib.sha256(canonical(call)).hexdigest())
-        hold.approval = await store.open_approval(hold._key)
-        await hold._log()
+        if approval := await store.open_approval(hold._key):
+            await hold._enter(approval, attempt.entry.id)
         return hold
 
     async def ask(self, plan: Plan) -> None:
         sample = (plan.records or [])[:SAMPLE_RECORDS]
         wanted = Approval(
-            # A second request of the same call cannot have the same id.
-            id=self._entry.id if not self.is_logged else new_id(),
+            id=new_id() if self.approval else self._attempt.entry.id,
             key=self._key,
-            fingerprint=plan.fingerprint,
+            fingerprint=plan.fingerprint(),
             principal=f"{self._caller.server} {self._caller.principal}",
             server=self._caller.server,
-            tool=self._entry.tool,
+            tool=self._attempt.tool,
             user=self._caller.user,
             arguments=plan.arguments,
             rule=plan.decision.rule,
@@ -62,72 +59,85 @@ class Hold:
             fidelity=plan.fidelity,
         )
         most = settings().max_pending_approvals
-        self.approval = await self._store.request_approval(
-            wanted, self._policy.approval_timeout_for(wanted.tool), most
-        )
-        if self.approval is None:
+        approval = await self._store.request_approval(wanted, self._policy.approval_timeout, most)
+        if approval is None:
             reason = f"{most} of your calls are waiting for approval already. Wait for those."
             raise Stopped("(too many approvals)", reason)
-        self._is_new = self.approval.id == wanted.id
-        await self._log()
+        await self._enter(approval, wanted.id)
 
     async def wait(self, turns: Turns) -> Json | None:
         """Return the agent's answer, or None if the call is to be judged, now in its turn."""
-        if not (approval := self.approval):
+        if not self.approval:
             return None
-        if approval.state == "pending" and await self._request.announce(approval, self._is_new):
-            while (await self._state()) == "pending" and time.monotonic() < self._deadline:
-                self._request.progress("Waiting for a person to approve this call.")
-                await self._request.pause(POLL_SECONDS)
-        if await self._state() == "pending":
-            return self._repeat(f"This call is waiting for approval. {approval.reason}", approval)
-        # Repeats go one at a time, so that none looks at records that another is deleting.
-        if not await turns.take(
-            f"approval:{approval.id}", max(self._deadline - time.monotonic(), 1)
-        ):
-            return self._repeat("This call was approved, and is still running.", approval)
-        match await self._state():
+        approval = await self._decided(self.approval)
+        if approval.state == "pending":
+            return _repeat(f"This call is waiting for approval. {approval.reason}", approval)
+        if approval.state in ("approved", "used"):
+            # Repeats go one at a time, so that none looks at records that another is deleting.
+            patience = max(self._deadline - time.monotonic(), 1)
+            if not await turns.take(f"approval:{approval.id}", patience):
+                return _repeat("This call was approved, and is still running.", approval)
+            approval = await self._latest(approval)
+        match approval.state:
             case "approved":
                 return None
-            case "replaced":
-                self.approval, self._is_new = await self._store.open_approval(self._key), False
-                return await self.wait(turns)
             case "used":
-                return await self._answer("joined", self.approval.result or _unknown(approval))
+                return await self._answer("joined", approval.result or _unknown(approval))
             case "denied":
                 return await self._answer("denied", _refused(approval, "A person denied it."))
+            case "replaced" if newer := await self._store.open_approval(self._key):
+                turns.release()
+                await self._enter(newer, new_id())
+                return await self.wait(turns)
+            case "replaced":
+                reason = "Its records changed, and the request that followed is over."
+                return await self._answer("replaced", _refused(approval, reason))
         return await self._answer("expired", _refused(approval, "Nobody approved it in time."))
 
     def covers(self, plan: Plan) -> bool:
-        return self.approval is not None and self.approval.fingerprint == plan.fingerprint
+        return self.approval is not None and self.approval.fingerprint == plan.fingerprint()
 
     async def answered(self, result: Json | None) -> None:
         """Until an answer has reached the agent, its repeat gets that answer and does not run."""
         if self.approval:
             await self._store.answer_approval(self.approval.id, result, self._request.is_heard())
 
-    async def _state(self) -> str:
-        assert self.approval
-        found = await self._store.approval(self.approval.id)
-        self.approval = found or replace(self.approval, state="expired")
-        return self.approval.state
+    async def _enter(self, approval: Approval, line_id: str) -> None:
+        """Each request that a call waits on gets a line in the log, with that request's count."""
+        held = replace(
+            self._attempt.entry,
+            id=line_id,
+            decision="approval",
+            rule=approval.rule,
+            affected=approval.affected,
+        )
+        await self._store.commit(held, {})
+        if self.approval:
+            self._store.finish(self._attempt.entry.id, "replaced")
+        self._attempt.entry, self.approval = held, approval
 
-    async def _log(self) -> None:
-        if (approval := self.approval) and not self.is_logged:
-            held = replace(
-                self._entry, decision="approval", rule=approval.rule, affected=approval.affected
-            )
-            await self._store.commit(held, {})
-            self.is_logged = True
+    async def _decided(self, approval: Approval) -> Approval:
+        """The request once it is no longer pending, or as it is when the call can wait no more."""
+        is_new = approval.id == self._attempt.entry.id
+        if approval.state == "pending" and await self._request.announce(approval, is_new):
+            while approval.state == "pending" and time.monotonic() < self._deadline:
+                self._request.progress("Waiting for a person to approve this call.")
+                await self._request.pause(POLL_SECONDS)
+                approval = await self._latest(approval)
+        return await self._latest(approval)
+
+    async def _latest(self, approval: Approval) -> Approval:
+        return await self._store.approval(approval.id) or replace(approval, state="expired")
 
     async def _answer(self, outcome: str, result: Json) -> Json:
-        self._store.finish(self._entry.id, outcome)
+        self._store.finish(self._attempt.entry.id, outcome)
         await self.answered(None)
         return result
 
-    def _repeat(self, why: str, approval: Approval) -> Json:
-        text = f"{why} Repeat it shortly, with the same arguments: it will not run twice."
-        return results.held(text, approval.rule, approval.id)
+
+def _repeat(why: str, approval: Approval) -> Json:
+    text = f"{why.strip()} Repeat it shortly, with the same arguments: it will not run twice."
+    return results.held(text, approval.rule, approval.id)
 
 
 def _refused(approval: Approval, reason: str) -> Json:

@@ -1,6 +1,7 @@
 """Before a call: whose records does it name, and which would it delete or overwrite?"""
 
 import time
+from collections import OrderedDict
 from typing import Any
 
 from msgspec import Struct
@@ -17,7 +18,7 @@ from backstay.settings import settings
 from backstay.store.snapshots import Record
 
 # When each user's queued writes to each back end will have settled, soonest first.
-_unsettled: dict[tuple[str, str], float] = {}
+_unsettled: OrderedDict[tuple[str, str], float] = OrderedDict()
 
 
 class Preview(Struct, frozen=True):
@@ -86,14 +87,15 @@ class Look:
             if (kind.name, key) not in self._got:
                 self._got[kind.name, key] = await self._errands.get(kind, ids[key], self._context)
 
-        await self._errands.backend.each(get, ids, AT_ONCE)
+        await self._errands.backend.each(get, ids, min(len(ids), AT_ONCE))
         found = {key.decode(): self._got[kind.name, key] for key in ids}
         if self._isolate and kind.owner:
             # One answer for foreign, unknown and ownerless, so that ids cannot be probed.
             mine = (r and r.id == id and r.owner == self._user for id, r in found.items())
             if not (found and all(mine)):
                 raise Stopped(ISOLATION, "You have no record with that id.")
-        return [record for record in found.values() if record]
+        # A server may know one record by several spellings of its id.
+        return list({record.id: record for record in found.values() if record}.values())
 
     async def _fill_defaults(self) -> None:
         """A server's default can change at any time, and the undo must go where the call went."""

@@ -1,5 +1,7 @@
 """Judge a call by the policy of this moment, and look at what it would do."""
 
+import hashlib
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,7 +15,7 @@ from backstay.guard.turns import Turns, backend_id
 from backstay.policy.decide import decide
 from backstay.policy.decision import Call, Decision
 from backstay.policy.model import UNDO_TOOL, Policy
-from backstay.protocol.strict_json import Json
+from backstay.protocol.strict_json import Json, canonical
 from backstay.store.contract import Charges
 from backstay.store.snapshots import Record
 
@@ -26,12 +28,16 @@ class Plan(Struct, frozen=True):
     backend: str = ""  # Set if the policy has a profile.
     errands: Errands | None = None  # Set if that profile knows the tool.
     records: list[Record] | None = None  # None: there is no way to count.
-    fingerprint: str = ""
     fidelity: str | None = None  # None: there is no way to undo.
 
     @property
     def affected(self) -> int | None:
         return None if self.records is None else len(self.records)
+
+    def fingerprint(self) -> str:
+        """What an approver agrees to: these arguments and records, and this chance of an undo."""
+        records = None if self.records is None else fingerprint(self.records)
+        return hashlib.sha256(canonical([self.arguments, records, self.fidelity])).hexdigest()
 
 
 async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
@@ -58,14 +64,15 @@ async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     if not tool:
         return Plan(policy, decision, charges, decision.arguments, backend)
 
-    errands = Errands(store, attempt.request, profile, caller, attempt.entry.id)
+    errands = Errands(store, attempt.request, profile, caller, attempt.entry.id, turns)
     seen = await Look(errands, tool, decision.arguments, policy.isolate).preview(backend)
     if tool.affects:
         affected = None if seen.records is None else len(seen.records)
         attempt.entry = replace(attempt.entry, affected=affected)
         decision = _judge(policy, replace(call, affected=affected, too_large=seen.too_large))
-    found = (seen.records, fingerprint(seen.records or []), seen.fidelity)
-    return Plan(policy, decision, charges, seen.arguments, backend, errands, *found)
+    return Plan(
+        policy, decision, charges, seen.arguments, backend, errands, seen.records, seen.fidelity
+    )
 
 
 async def _describe(attempt: Attempt, policy: Policy | None) -> Call:

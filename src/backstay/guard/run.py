@@ -55,6 +55,9 @@ async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> 
         outcome, result = "unknown", None  # Not a refusal, since the call may have left.
         log.error("%s", error)
         raise BackendError("Backstay's store failed while the call was running.") from None
+    except Exception:
+        outcome = "unknown"
+        raise
     finally:
         store.finish(entry.id, outcome)
         if entry.parent:
@@ -117,5 +120,5 @@ async def _take_back(
 
 
 def _ticket(attempt: Attempt, plan: Plan, round: Round) -> str:
-    call = [attempt.tool, attempt.arguments, plan.decision.verdict, plan.fingerprint]
+    call = [attempt.tool, attempt.arguments, plan.decision.verdict, plan.fingerprint()]
     return round.ticket(attempt.caller, call)

@@ -31,6 +31,9 @@ class Turns:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
         while self.leases:
             self._store.release(self.leases.pop())
 

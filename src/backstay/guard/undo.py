@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -12,15 +13,15 @@ from backstay.guard.backend import Backend, BackendError, NotSent, Rejected
 from backstay.guard.caller import Caller
 from backstay.guard.change import POLL_SECONDS, batches, write_context
 from backstay.guard.entries import new_entry
-from backstay.guard.errands import AT_ONCE, Errands, ToolFailed, as_record
+from backstay.guard.errands import AT_ONCE, Errands, ToolFailed, TurnLost, as_record
 from backstay.guard.results import Stopped
-from backstay.guard.turns import Turns, backend_id, snapshot_key
+from backstay.guard.turns import PATIENCE_SECONDS, Turns, backend_id, snapshot_key
 from backstay.policy.model import UNDO_TOOL
 from backstay.profiles.load import load_profile
 from backstay.profiles.model import Profile, Step, Write
 from backstay.profiles.paths import Misshapen
 from backstay.protocol.strict_json import Json, canonical, loads
-from backstay.store.contract import Store
+from backstay.store.contract import Store, StoreError
 from backstay.store.snapshots import Record, RecordState, SavedRecord, Snapshot, SnapshotState
 
 
@@ -38,12 +39,8 @@ async def carry_out(
     Without a `parent` call, the undo gets a line of its own in the log.
     """
     with Turns(store) as turns:
-        if not await turns.take(snapshot_key(snapshot_id), patience):
+        if not (snapshot := await _claim(store, turns, snapshot_id, patience)):
             return
-        snapshot = await store.snapshot(snapshot_id)
-        if not snapshot or snapshot.state not in ("requested", "running"):
-            return
-        await store.set_undo_state(snapshot_id, "running")
         caller = Caller(snapshot.server, snapshot.user)
         entry = new_entry(caller, UNDO_TOOL, {}, parent=None)
         if parent is None:
@@ -54,17 +51,38 @@ async def carry_out(
             profile = await _checked_profile(store, snapshot, backend)
             if profile.in_turn:
                 await turns.take_for_writing(snapshot.backend)
-            await _Undo(
-                Errands(store, backend, profile, caller, parent or entry.id), snapshot
-            ).run()
+            errands = Errands(store, backend, profile, caller, parent or entry.id, turns)
+            await _Undo(errands, snapshot).run()
+        except TurnLost:
+            return
+        except StoreError:
+            raise  # It stays "running", to be resumed.
         except Misshapen as error:
             problem = f"An answer of the server cannot be used: {error}."
         except (BackendError, BadInput, Stopped) as error:
             problem = str(error)
+        except (
+            Exception
+        ) as error:  # Or it would be resumed for ever. Its text could quote a record.
+            problem = f"The profile could not be applied ({type(error).__name__})."
         state = _state_of(await store.record_states(snapshot_id), problem)
         await store.set_undo_state(snapshot_id, state, problem)
         if parent is None:
             store.finish(entry.id, "ok" if state == "undone" else state)
+
+
+async def _claim(store: Store, turns: Turns, id: str, patience: float) -> Snapshot | None:
+    """The snapshot as it was before this process set it running."""
+    if not (await turns.take(snapshot_key(id), patience) and (found := await store.snapshot(id))):
+        return None
+    # Two snapshots can hold the same record, and only one of them may bring it back.
+    if not await turns.take(f"undos:{found.backend}:{found.user}", PATIENCE_SECONDS):
+        return None
+    snapshot = await store.snapshot(id)
+    if not snapshot or snapshot.state not in ("requested", "running"):
+        return None
+    await store.set_undo_state(id, "running")
+    return snapshot
 
 
 async def _checked_profile(store: Store, snapshot: Snapshot, backend: Backend) -> Profile:
@@ -77,9 +95,10 @@ async def _checked_profile(store: Store, snapshot: Snapshot, backend: Backend) -
 
 
 def _state_of(counts: dict[RecordState, int], problem: str | None) -> SnapshotState:
-    if counts.get("restored", 0) + counts.get("present", 0) == sum(counts.values()):
+    if counts and counts.keys() <= {"restored", "present"}:
         return "undone"
-    return "failed" if problem and not counts.get("restored") else "partial"
+    went_wrong = problem or "failed" in counts or not counts  # None at all: they were purged.
+    return "failed" if went_wrong and "restored" not in counts else "partial"
 
 
 class _Undo:
@@ -88,6 +107,8 @@ class _Undo:
         self._steps = errands.profile.tools[snapshot.tool].affects
         self._context = {"args": snapshot.arguments, "user": snapshot.user}
         self._surveys: dict[int, dict[str, Record]] = {}
+        # A forced undo that is resumed cannot tell which records it has sent again already.
+        self._may_resend = snapshot.force and snapshot.state == "requested"
 
     async def run(self) -> None:
         await self._find_marked()  # What an earlier attempt sent may have arrived.
@@ -107,21 +128,28 @@ class _Undo:
     async def _bring_back(self, page: list[SavedRecord]) -> None:
         errands = self._errands
         moved = await errands.store.moved_ids(self._snapshot.backend, [s.record.id for s in page])
-        for _, group in groupby(page, lambda saved: saved.record.step):
-            same = [
-                replace(s, record=replace(s.record, id=moved.get(s.record.id, s.record.id)))
-                for s in group
-            ]
-            step = self._step(same[0])
-            await self._survey(step, same[0].record.step)
-            restores: list[SavedRecord] = []
-            reverts: list[SavedRecord] = []
-            await errands.backend.each(lambda s: self._sort(s, restores, reverts), same, AT_ONCE)  # noqa: B023
-            for write, due in ((step.kind.restore, restores), (step.kind.revert, reverts)):
-                if write:
-                    due.sort(key=lambda saved: saved.number)
-                    jobs = ((write, batch) for batch in batches(iter(due), write))
-                    await errands.backend.each(self._send, jobs, errands.writes_at_once)
+        page = [
+            replace(s, record=replace(s.record, id=moved.get(s.record.id, s.record.id)))
+            for s in page
+        ]
+        for number, group in groupby(page, lambda saved: saved.record.step):
+            step = self._step(number)
+            await self._survey(step, number)
+            assert step.undo  # See _step.
+            jobs = batches(group, step.undo)
+            await errands.backend.each(self._check_and_send, jobs, errands.writes_at_once)
+
+    async def _check_and_send(self, batch: list[SavedRecord]) -> None:
+        """The check comes right before the write, to leave little time for an id to be taken."""
+        kind = self._step(batch[0].record.step).kind
+        restores: list[SavedRecord] = []
+        reverts: list[SavedRecord] = []
+        sort = partial(self._sort, restores=restores, reverts=reverts)
+        await self._errands.backend.each(sort, batch, min(len(batch), AT_ONCE))
+        for write, due in ((kind.restore, restores), (kind.revert, reverts)):
+            if write:
+                for part in batches(iter(sorted(due, key=lambda saved: saved.number)), write):
+                    await self._send(write, part)
 
     async def _survey(self, step: Step, number: int) -> None:
         """Where records cannot be read by id, the read that found them tells what is there now."""
@@ -133,7 +161,7 @@ class _Undo:
         self, saved: SavedRecord, restores: list[SavedRecord], reverts: list[SavedRecord]
     ) -> None:
         """Decide from what is there now whether a record is written, and how."""
-        record, step, force = saved.record, self._step(saved), self._snapshot.force
+        record, step, force = saved.record, self._step(saved.record.step), self._snapshot.force
         if step.kind.get:
             now = await self._errands.get(step.kind, loads(record.id.encode()), self._context)
         else:
@@ -144,7 +172,7 @@ class _Undo:
             state = "foreign"
         elif now and now.content == record.content:
             state = "restored" if saved.state in ("sent", "failed") else "present"
-        elif saved.state == "sent" and not force:
+        elif saved.state == "sent" and not self._may_resend:
             return None
         elif (as_the_call_left_it or force) and (step.kind.revert if now else step.kind.restore):
             return (reverts if now else restores).append(saved)
@@ -152,8 +180,7 @@ class _Undo:
             state = "changed"
         return await self._journal([saved.number], state)
 
-    async def _send(self, job: tuple[Write, list[SavedRecord]]) -> None:
-        write, batch = job
+    async def _send(self, write: Write, batch: list[SavedRecord]) -> None:
         numbers = [saved.number for saved in batch]
         arguments = write.arguments.fill(self._write_context(batch)) or {}
         if write.marker:
@@ -167,17 +194,17 @@ class _Undo:
                 raise
             return
         new_id = write.new_id.value({"result": body}) if write.new_id else None
-        if new_id is not None or not write.marker:  # Or else it is queued, and is looked for later.
-            await self._journal(
-                numbers, "restored", None if new_id is None else canonical(new_id).decode()
-            )
+        if new_id is not None:
+            await self._journal(numbers, "restored", canonical(new_id).decode())
+        elif not (write.new_id or write.marker):  # Or else it stays "sent" until it is found.
+            await self._journal(numbers, "restored")
 
     async def _find_marked(self) -> None:
         wanted: dict[str, int] = {}
         searches: dict[bytes, tuple[Step, Json]] = {}
         async for page in self._unrestored():
             for saved in page:
-                step = self._step(saved)
+                step = self._step(saved.record.step)
                 find = step.kind.restore and step.kind.restore.find
                 if find and saved.state in ("sent", "failed"):
                     wanted[self._marker(saved)] = saved.number
@@ -219,10 +246,10 @@ class _Undo:
         if not await self._errands.store.journal(self._snapshot.id, numbers, state, new_id):
             raise BadInput("The records were purged, or expired, during the undo.")
 
-    def _step(self, saved: SavedRecord) -> Step:
-        if saved.record.step >= len(self._steps):
+    def _step(self, number: int) -> Step:
+        if number >= len(self._steps) or not self._steps[number].undo:
             raise BadInput(f"The profile {self._snapshot.profile} has changed since the call.")
-        return self._steps[saved.record.step]
+        return self._steps[number]
 
     def _marker(self, saved: SavedRecord) -> str:
         return f"{self._snapshot.id}:{saved.number}"

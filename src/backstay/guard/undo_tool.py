@@ -37,7 +37,8 @@ async def undo_own(attempt: Attempt, backend_id: str, id: object) -> Json:
     chosen = (s for s in own if (s.id == id if id is not None else s.state != "undone"))
     if (snapshot := next(chosen, None)) is None:
         return says("You have no such call that can be undone.", is_error=True)
-    await store.request_undo(snapshot.id, by=f"the agent of {entry.user}", force=False)
+    if snapshot.state != "requested":  # An operator's request stands as it was made.
+        await store.request_undo(snapshot.id, by=f"the agent of {entry.user}", force=False)
     await undo.carry_out(store, backend, snapshot.id, entry.id, PATIENCE_SECONDS)
     counts, after = await store.record_states(snapshot.id), await store.snapshot(snapshot.id)
     text = f"Undo of {snapshot.tool}: {records(counts.get('restored', 0))} restored"
