@@ -130,7 +130,9 @@ def holds_only_own(profile: Profile, tool: Tool, result: Json, user: str) -> boo
     if result.get("resultType") == "input_required":
         return not results.bodies(result)
     for body in results.bodies(result):
-        failed = results.error_in(profile, result, body) is not None
+        if (error := results.error_in(profile, result, body)) is results.UNREADABLE:
+            return False
+        failed = error is not None
         for selection in tool.records:
             try:
                 found = selection.path.expect({"result": body})

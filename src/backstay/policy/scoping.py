@@ -1,5 +1,7 @@
 """A profile's word on one tool's arguments, as rules of the policy."""
 
+import json
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +14,7 @@ from backstay.protocol.strict_json import Json
 
 ISOLATION = "(isolation)"
 PROFILE = "(profile)"
+_TOO_WIDE = "cannot be blank, a wildcard, null or JSON. Name one, or leave it out"
 
 
 class Scoping:
@@ -20,7 +23,8 @@ class Scoping:
         self._scope = scope = tool.scope or Scope()
         bindings = [Binding(ISOLATION, n.text(), replace(n, value=CALLER)) for n in scope.bind]
         self.bindings = bindings if isolate else []
-        self._scopes = [ArgumentPath(node, node.text()) for node in (*scope.bind, *scope.narrow)]
+        self._owners = [binding.path for binding in bindings]
+        self._scopes = self._owners + [ArgumentPath(node, node.text()) for node in scope.narrow]
 
     def bound(self, arguments: Json, user: str) -> Json:
         """The arguments as the policy's own rules see them. Raise Refused."""
@@ -28,12 +32,14 @@ class Scoping:
             self._check_types(arguments)
         for path in self._scopes:
             try:
-                if _reaches_further(path.read(arguments)):
-                    raise Unclear("cannot be blank, a wildcard or null. Name one, or leave it out")
+                value = path.read(arguments)
+                if _reaches_further(value):
+                    raise Unclear(_TOO_WIDE)
+                if path in self._owners and isinstance(value, str) and not self._is_user(value):
+                    raise Unclear("is not a name that this server can keep apart from others")
             except Unclear as unclear:
                 raise Refused(PROFILE, f"{path.text} {unclear}.") from None
-        valid = self._profile.valid_user
-        if self._isolate and valid and not valid(user):
+        if self._isolate and self._profile.has_users and not self._is_user(user):
             raise Refused(ISOLATION, "This server cannot keep a user with this id apart.")
         for binding in self.bindings:
             arguments = binding.apply(arguments, user)
@@ -52,6 +58,10 @@ class Scoping:
             name: value.fill(context) for name, value in self._scope.confine.items()
         }
 
+    def _is_user(self, name: str) -> bool:
+        valid = self._profile.valid_user
+        return not _reaches_further(name) and (valid is None or bool(valid(name)))
+
     def _check_types(self, arguments: Json) -> None:
         """Servers turn "true" into true and "[1]" into a list, which the profile would not see."""
         for name, value in arguments.items():
@@ -66,5 +76,8 @@ def _reaches_further(value: Any) -> bool:
     if isinstance(value, list):
         return not value or any(item is None or _reaches_further(item) for item in value)
     if isinstance(value, str):
+        with suppress(ValueError):  # As Python's MCP servers read text, before they check it.
+            if isinstance(json.loads(value), list | dict):
+                return True
         return value.strip() in ("", "*", "null") or not value.isprintable()
     return not (value is None or type(value) in (int, Decimal))

@@ -147,7 +147,10 @@ class Profile(Struct, frozen=True, kw_only=True):
         return bool(tool and (tool.scope or tool.owner or not self.has_users))
 
     def fits(self, name: str, live: Mapping[str, Json]) -> bool:
-        needed = {name, *self.tools[name].helpers()}
+        tool = self.tools[name]
+        needed = {name, *tool.helpers()}
+        if tool.affects:
+            needed |= {read.tool for key, read in self.defaults.items() if key in tool.arguments}
         return all(self.tools[each].fits(live.get(each)) for each in needed)
 
 

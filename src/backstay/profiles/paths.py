@@ -7,8 +7,9 @@ from typing import Any
 from backstay.documents import Node
 from backstay.protocol.strict_json import Json
 
-_PLAIN_START = re.compile(r"\$((?:\.[A-Za-z_]\w*)+)")
-_ROOTS = re.compile(r"\$\.(\w+)")
+_PLAIN_START = re.compile(r"\$((?:\.[A-Za-z_][A-Za-z0-9_-]*)+)")
+_INTO_LIST = re.compile(r"\[\s*[*?0-9:-]")
+_ROOTS = re.compile(r"\$\.?([\w-]*)")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
@@ -28,6 +29,8 @@ class Path:
             raise node.error(f"$.{min(unknown)} has no value here. Use one of {_listed(roots)}.")
         self._keys = start[1].split(".")[1:]
         self._rest = self.text[start.end() :]
+        if self._rest[:1] not in ("", ".", "["):
+            raise node.error("this is not one path. Write an unusual name as in $.args['a b'].")
         # Most paths need no more than their start, which spares each record the library.
         self._query = None if self._rest in ("", "[*]") else _compiled(node)
         self.is_single = self._query.singular_query() if self._query else not self._rest
@@ -40,19 +43,29 @@ class Path:
         return next(iter(found), None) if self.is_single else found
 
     def matches(self, context: Json) -> list[Any]:
-        start = self._start(context)
-        if start is None:
-            return []
-        if self._query:
-            return [match for match in self._query.findall(context) if match is not None]
-        return [start] if not self._rest else start if isinstance(start, list) else []
+        """Null counts as no match."""
+        return [match for match in self._all(context) if match is not None]
 
     def expect(self, context: Json) -> list[Any]:
-        """As `matches`, but an absent list is not taken for an empty one."""
+        """As `matches`, but an absent list is not taken for an empty one, and null is no record."""
         start = self._start(context)
-        if start is None or (self._rest.startswith(("[*", "[?")) and not isinstance(start, list)):
+        lacks = start is None or (_INTO_LIST.match(self._rest) and not isinstance(start, list))
+        if lacks or None in (found := self._all(context)):
             raise Misshapen(f"it has nothing that fits {self.text}")
-        return self.matches(context)
+        return found
+
+    def _all(self, context: Json) -> list[Any]:
+        if (start := self._start(context)) is None:
+            return []
+        if self._query:
+            try:
+                return list(self._query.findall(context))
+            except Exception:  # The library lets Python's own errors through, as of `[] in {}`.
+                raise Misshapen(f"{self.text} cannot be applied to it") from None
+        if not self._rest:
+            return [start]
+        inner = list(start.values()) if isinstance(start, dict) else start
+        return inner if isinstance(inner, list) else []
 
     def _start(self, value: Any) -> Any:
         for key in self._keys:
@@ -100,9 +113,13 @@ def _compiled(node: Node) -> Any:
     import jsonpath
 
     try:
-        return jsonpath.compile(node.text())
-    except (jsonpath.JSONPathError, RecursionError, re.error) as error:
-        raise node.error(f"this is not JSONPath: {str(error).splitlines()[0]}.") from None
+        query = jsonpath.compile(node.text())
+    except Exception as error:  # Not only its own: a huge number or a bad pattern raises others.
+        cause = str(error).partition("\n")[0][:200]
+        raise node.error(f"this is not JSONPath: {cause}.") from None
+    if not isinstance(query, jsonpath.JSONPath):
+        raise node.error("this joins several paths. Write one, such as $.args['a', 'b'].")
+    return query
 
 
 def _listed(roots: Collection[str]) -> str:

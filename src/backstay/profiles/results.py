@@ -4,7 +4,10 @@ from contextlib import suppress
 from typing import Any
 
 from backstay.profiles.model import Kind, Profile
+from backstay.profiles.paths import Misshapen
 from backstay.protocol.strict_json import InvalidJson, Json, dumps, loads
+
+UNREADABLE = "The profile cannot tell whether this result is an error."
 
 
 def bodies(result: Json) -> list[Any]:
@@ -29,7 +32,10 @@ def body(result: Json) -> Any:
 
 def error_in(profile: Profile, result: Json, body: Any) -> str | None:
     """The text of the failure that a result reports, if it does."""
-    error = profile.error and profile.error.value({"result": body})
+    try:
+        error = profile.error and profile.error.value({"result": body})
+    except Misshapen:
+        return UNREADABLE
     if not error and not result.get("isError"):
         return None
     return error if isinstance(error, str) and error else dumps(error or body).decode()

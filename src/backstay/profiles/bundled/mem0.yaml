@@ -17,7 +17,7 @@ kinds:
       tool: get_memory
       arguments: {memory_id: $.id}
       pick: $.result
-      missing: (?i)not found|valid uuid
+      missing: (?i)memory not found|valid uuid # Not any 404, and not "Connection failed".
     remove:
       tool: delete_memory
       arguments: {memory_id: $.id}
@@ -36,7 +36,19 @@ kinds:
       find:
         tool: get_memories
         arguments:
-          filters: {AND: [{user_id: $.record.user_id}]}
+          filters:
+            AND:
+              - {user_id: $.record.user_id}
+              - {app_id: $.record.app_id}
+              - {run_id: $.record.session_id}
+              # Not in the AND, since Mem0 keeps only one of a user and an agent.
+              - OR:
+                  - {user_id: $.record.user_id}
+                  - {agent_id: $.record.agent_id}
+                  - {app_id: $.record.app_id}
+                  - {run_id: $.record.session_id}
+                  # The server adds its default user to any filter that names none.
+                  - &nobody {user_id: "null"}
           page_size: 200
         pick: $.result.results[*]
         pages: {by: number, argument: page, next: $.result.next}
@@ -55,8 +67,10 @@ tools:
       bind: [args.user_id]
       narrow: [args.agent_id, args.app_id, args.run_id]
       refuse:
-        - if: $.args.messages[?@.role == 'assistant' && $.args.agent_id != null && $.args.agent_id]
-          reason: With an agent_id, an assistant's turn would belong to nobody. Leave one out.
+        - if: $.args.messages[?@.role != 'user' && $.args.agent_id && $.args.agent_id != null]
+          reason: With an agent_id, only a user's turns would be yours. Leave out one or the other.
+        - if: $.args[?@.user_id && @.user_id != $.user]
+          reason: The metadata names another user. Leave its user_id out.
   search_memories:
     risk: read
     arguments: {query: string, filters: object, limit: integer, enable_graph: boolean}
@@ -108,5 +122,29 @@ tools:
   delete_entities:
     risk: destructive
     arguments: *scopes
-  list_entities:
+    scope:
+      bind: [args.user_id]
+      narrow: [args.agent_id, args.app_id, args.run_id]
+      refuse:
+        # The server reads only the first id, so beside a bound user this would mean "all mine".
+        - if: $.args['agent_id', 'app_id', 'run_id']
+          reason: Users share agents, apps and runs. For your part of one, use delete_all_memories.
+    affects:
+      - if: $.args['user_id', 'agent_id', 'app_id', 'run_id']
+        kind: memory
+        change: delete
+        read:
+          tool: get_memories
+          arguments:
+            filters:
+              AND:
+                - &user {user_id: $.args.user_id}
+                - &agent {agent_id: $.args.agent_id}
+                - &app {app_id: $.args.app_id}
+                - &run {run_id: $.args.run_id}
+                - OR: [*user, *agent, *app, *run, *nobody]
+            page_size: 200
+          pick: $.result.results[*]
+          pages: {by: number, argument: page, next: $.result.next}
+  list_entities: # It names every user, so it has no scope.
     risk: read
