@@ -8,6 +8,7 @@ import importlib
 import os
 import pkgutil
 import platform
+import signal
 import sys
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def main():
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}"
     )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(2))  # So that the rig stops its processes.
     status = 0
     for name in options.sections or SECTIONS:
         section = importlib.import_module(f"benchmarks.sections.{name}")
