@@ -170,7 +170,11 @@ def serve_stdio():
 
     # As in the official Python SDK, a bare carriage return ends a line too.
     for line in itertools.chain.from_iterable(map(bytes.splitlines, sys.stdin.buffer)):
-        if request := receive(line):
+        try:
+            request = receive(line)
+        except ValueError:
+            continue
+        if request:
             threading.Thread(target=Call(request, write).run, daemon=True).start()
 
 
