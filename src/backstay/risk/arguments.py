@@ -1,0 +1,72 @@
+"""Finds what a tool's input schema says about its effects."""
+
+from collections import deque
+from typing import Any
+
+from backstay.risk import words as w
+from backstay.risk.wording import affirmed, name_words, sentences
+
+MAX_NODES = 2000
+MAX_CHOICES = 500
+MAX_PROSE = 10
+BRANCHES = ("anyOf", "oneOf", "allOf", "items", "prefixItems")
+
+
+class Arguments:
+    """The names of a schema's arguments and the actions that they offer, as lists of words."""
+
+    def __init__(self, schema: object) -> None:
+        self.names: list[list[str]] = []  # Of the top level only.
+        self.actions: list[list[str]] = []
+        self.modes: list[list[str]] = []
+        self.action_prose: list[list[str]] = []
+        self._prose_left = MAX_PROSE
+        self._root = schema
+        # Breadth first and within a budget, so that no depth, width or cycle holds it up.
+        queue: deque[tuple[Any, list[str], int]] = deque([(schema, [], 0)])
+        room = MAX_NODES
+        while queue:
+            node, name, depth = queue.popleft()
+            if isinstance(node, dict):
+                self._note(node, name)
+                for child in self._children(node, name, depth):
+                    if not room:
+                        break
+                    room -= 1
+                    queue.append(child)
+
+    def _children(self, node: dict[str, Any], name: list[str], depth: int) -> Any:
+        properties = node.get("properties")
+        if isinstance(properties, dict):
+            for key, child in properties.items():
+                said = name_words(key)
+                if not depth:
+                    self.names.append(said)
+                yield child, said, depth + 1
+        for keyword in BRANCHES:
+            branches = node.get(keyword)
+            if branches:
+                for child in branches if isinstance(branches, list) else [branches]:
+                    yield child, name, depth
+        reference = node.get("$ref")
+        if isinstance(reference, str):
+            target = self._root
+            for key in reference[:200].split("/")[1:]:
+                target = target.get(key) if isinstance(target, dict) else None
+            yield target, name, depth
+
+    def _note(self, node: dict[str, Any], name: list[str]) -> None:
+        is_action = not w.ACTION_ARGUMENTS.isdisjoint(name)
+        if not is_action and w.MODE_ARGUMENTS.isdisjoint(name):
+            return
+        found = self.actions if is_action else self.modes
+        choices = node.get("enum", [node["const"]] if "const" in node else None)
+        if isinstance(choices, list):
+            found += map(name_words, choices[: MAX_CHOICES - len(found)])
+        elif is_action and self._prose_left:
+            self._prose_left -= 1
+            self.action_prose += map(affirmed, sentences(node.get("description")))
+
+    def named(self, wanted: frozenset[str]) -> str | None:
+        """The first of these that is an argument's whole name."""
+        return next((joined for name in self.names if (joined := "".join(name)) in wanted), None)
