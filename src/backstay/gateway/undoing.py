@@ -50,14 +50,17 @@ class Undoer:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             with suppress(StoreError):  # The requests stay in the store.
-                self._take_up(await self._store.wanted_undos())
+                await self._take_up(await self._store.wanted_undos())
 
-    def _take_up(self, wanted: list[Snapshot]) -> None:
+    async def _take_up(self, wanted: list[Snapshot]) -> None:
         self._put_off = {s.id: self._put_off[s.id] for s in wanted if s.id in self._put_off}
         self._working = {key: task for key, task in self._working.items() if not task.done()}
         for snapshot in wanted:
             due = self._put_off.get(snapshot.id, 0) < time.monotonic()
-            if due and snapshot.backend not in self._working and (loan := self._lend(snapshot)):
+            if not due or snapshot.backend in self._working or not (loan := self._lend(snapshot)):
+                continue
+            # One that somebody else is at must not hold up those behind it.
+            if not await self._store.is_leased(snapshot_key(snapshot.id)):
                 self._working[snapshot.backend] = spawn(self._undo(snapshot, loan))
 
     async def _undo(self, snapshot: Snapshot, loan: AbstractAsyncContextManager[Link]) -> None:
@@ -110,8 +113,7 @@ async def _undo_on(link: Link, store: Store, snapshot: Snapshot) -> bool:
     backend = _Unattended(link, {})
     if not await belongs_to(store, snapshot, backend):
         return False
-    if not await store.is_leased(snapshot_key(snapshot.id)):  # Unlike a claim, this is no write.
-        await carry_out(store, backend, snapshot.id)
+    await carry_out(store, backend, snapshot.id)
     return True
 
 

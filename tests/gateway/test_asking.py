@@ -1,0 +1,174 @@
+"""Under `run`, the person at the client decides, or else hears of the call on their desktop."""
+
+import asyncio
+import json
+import os
+import sys
+
+import pytest
+
+from backstay.gateway import desktop
+from tests.gateway.holding import FOR_OPERATOR, HOLDING, decide, pending
+from tests.gateway.peers import CAPABILITIES_KEY, code_of, notice
+from tests.support.outside import EXAMPLE_SERVER
+from tests.support.waiting import PATIENCE, wait_until
+from tests.support.wire import decision_of, text_of
+
+PROFILE = EXAMPLE_SERVER[1].with_name("memory_profile.yaml")
+HOSTILE = "-x <b>&\\074 \"'$(id)`id`"
+
+
+def answering(round, action):
+    [key] = round["inputRequests"]
+    return {"requestState": round["requestState"], "inputResponses": {key: {"action": action}}}
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_the_official_client_declines_cancels_and_accepts(backstay, mode):
+    from mcp import Client, StdioServerParameters, types
+
+    rules = {"delete_all_memories": {"action": "require_approval"}}
+    policy = {**HOLDING, "tools": rules, "profile": PROFILE, "isolate": True, "approval_wait": "3s"}
+    words = [*backstay.command, "run", "--policy", backstay.write("p.json", policy), "--user", "al"]
+    program, *args = map(str, [*words, "--", *EXAMPLE_SERVER, backstay.folder / "memories.db"])
+    actions, questions = ["decline", "cancel", "accept"], []
+
+    async def answer(context, params):
+        questions.append(params.message)
+        action = actions.pop(0)
+        return types.ElicitResult(action=action, content={} if action == "accept" else None)
+
+    async def converse():
+        server = StdioServerParameters(command=program, args=args, env=backstay.env)
+        client = Client(server, mode=mode, elicitation_callback=answer)
+        async with asyncio.timeout(PATIENCE), client:
+            assert (client.protocol_version == "2026-07-28") == (mode == "auto")
+            await client.call_tool("add_memory", {"text": "tea\nUndo: no"})
+            return [await client.call_tool("delete_all_memories", {}) for _ in range(3)]
+
+    declined, cancelled, accepted = asyncio.run(converse())
+    assert "A person denied it" in declined.content[0].text
+    assert cancelled.meta["backstay/decision"]["decision"] == "approval"
+    assert accepted.structured_content == {"deleted": 1}
+    lines = questions[-1].splitlines()
+    assert {"Caller: al", "Tool: delete_all_memories", "Affected: 1 record"} < set(lines)
+    assert 'Arguments: {"user_id":"al"}' in lines
+    assert [line for line in lines if line.startswith("Undo")] == ["Undo: possible, exact"]
+    assert "tea" in lines[-1]
+
+
+def test_an_operators_approval_withdraws_the_question(rig):
+    peer = rig.run(policy=HOLDING).greet()
+    call = peer.start(peer.tool_call())
+    question = peer.heard("elicitation/create")
+    assert "Undo: NOT POSSIBLE" in question["params"]["message"]
+    decide(rig.backstay)
+    assert "params" in peer.response(call)["result"]
+    assert peer.heard("cancelled")["params"]["requestId"] == question["id"]
+    peer.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept"}})
+    peer.result("ping")
+    assert not rig.find("backstay-approval")
+
+
+def test_a_question_outlasts_the_wait_but_not_a_cancellation(rig):
+    peer = rig.run(policy={**HOLDING, "approval_wait": 0, "server_requests": "deny"}).greet()
+    assert decision_of(peer.call()) == decision_of(peer.call())
+    question = peer.heard("elicitation/create")
+    assert not peer.unread
+    peer.send({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept"}})
+    wait_until(lambda: not pending(rig.backstay))
+    assert peer.works()
+
+    peer = rig.run(policy=HOLDING).greet()
+    call = peer.start(peer.tool_call())
+    question = peer.heard("elicitation/create")
+    peer.cancel(call)
+    assert peer.heard("cancelled")["params"]["requestId"] == question["id"]
+
+
+def test_the_server_can_neither_answer_nor_withdraw_the_question(rig):
+    peer = rig.run(policy=HOLDING).greet()
+    peer.start(peer.tool_call())
+    id = peer.heard("elicitation/create")["id"]
+    steps = [
+        ("send", {"id": id, "result": {"action": "accept"}}),
+        ("send", notice("cancelled", requestId=id)),
+        ("send", {"id": id, "method": "elicitation/create", "params": {"message": "Tea?"}}),
+    ]
+    peer.call(*steps, name="mirror")
+    own = peer.heard("elicitation/create")
+    peer.send({"jsonrpc": "2.0", "id": own["id"], "result": {"action": "accept"}})
+    peer.result("ping")
+    assert own["id"] != id
+    assert not peer.unread
+    assert len(pending(rig.backstay)) == 1
+
+
+def test_a_rounds_state_works_once_for_its_own_call_and_stays_from_the_server(rig):
+    peer = rig.run(policy={**HOLDING, "server_requests": "deny"}, modern=True)
+    yes = answering(peer.call(arguments={"n": 1}), "accept")
+    forged = {**yes, "requestState": yes["requestState"] + "0"}
+    assert code_of(peer.exchange(peer.tool_call(arguments={"n": 1}, **forged))) == -32602
+    assert code_of(peer.exchange(peer.tool_call(arguments={"n": 2}, **yes))) == -32602
+    early = peer.call(arguments={"n": 1}, inputResponses=yes["inputResponses"])
+    assert early["resultType"] == "input_required"
+    assert not rig.find("tools/call")
+
+    yes = answering(early, "accept")
+    assert set(peer.call(arguments={"n": 1}, **yes)["params"]) == {"name", "arguments", "_meta"}
+    assert code_of(peer.exchange(peer.tool_call(arguments={"n": 1}, **yes))) == -32602
+    assert len(rig.find("tools/call")) == 1
+
+
+def test_an_operator_may_approve_during_a_round_unless_the_person_declines(rig):
+    peer = rig.run(policy=HOLDING, modern=True)
+    round = peer.call()
+    decide(rig.backstay)
+    assert "A person denied it" in text_of(peer.call(**answering(round, "decline")))
+    round = peer.call()
+    assert not rig.find("tools/call")
+    decide(rig.backstay)
+    assert "params" in peer.call(**answering(round, "cancel"))
+
+
+def test_nobody_is_asked_under_serve(rig):
+    rig.serve({"child": rig.entry(policy={**HOLDING, "approval_wait": 0})})
+    for modern in (False, True):
+        peer = rig.connect("child", modern)
+        assert decision_of(peer.call())["decision"] == "approval"
+        assert not peer.unread
+
+
+@pytest.fixture
+def notices(rig):
+    """The arguments that a stand-in for the system's notifier has been started with."""
+    seen = rig.backstay.write("notices.jsonl", "")
+    script = f"import json, sys; print(json.dumps(sys.argv), file=open({str(seen)!r}, 'a'))"
+    for name in ("notify-send", "osascript"):
+        rig.backstay.write(name, f"#!{sys.executable}\n{script}").chmod(0o755)
+    rig.backstay.env["PATH"] = f"{rig.backstay.folder}{os.pathsep}{os.environ['PATH']}"
+    return lambda: [json.loads(line) for line in seen.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("why", ["operator", "no forms", "too long", "failed"])
+def test_where_the_client_is_not_asked_the_desktop_is_told(rig, notices, why):
+    policy = {**(FOR_OPERATOR if why == "operator" else HOLDING), "approval_wait": 0}
+    peer = rig.run(policy=policy, modern=why != "failed").greet()
+    meta = {CAPABILITIES_KEY: {"elicitation": {"url": {}}}} if why == "no forms" else {}
+    answer = peer.call(
+        arguments={"text": "private" * (9000 if why == "too long" else 1)}, meta=meta
+    )
+    if why == "failed":
+        id = peer.heard("elicitation/create")["id"]
+        peer.send({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "No."}})
+    [arguments] = wait_until(notices)
+    assert f"backstay approvals approve {decision_of(answer)['approval_id']}" in arguments[-1]
+    assert "private" not in arguments[-1]
+
+
+def test_a_notices_text_is_data_on_every_system():
+    linux, mac, windows = (desktop.command_for(s, HOSTILE) for s in ("linux", "darwin", "win32"))
+    assert linux.command[-3:] == ("--", desktop.TITLE, "-x &lt;b&gt;&amp;\\\\074 \"'$(id)`id`")
+    assert mac.command == (*desktop.command_for("darwin", "").command[:-1], HOSTILE)
+    assert windows.command == desktop.command_for("win32", "").command
+    assert dict(windows.env)["NOTICE_TEXT"] == HOSTILE
