@@ -27,6 +27,7 @@ def own_home(tmp_path_factory):
         for name in ("HOME", "USERPROFILE", "APPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             patch.setenv(name, str(home))
         patch.setenv("no_proxy", "127.0.0.1,localhost,::1")
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Tests start many processes.
         yield home
 
 
