@@ -37,6 +37,10 @@ def show(text: str, style: str = "", indent: int = 2) -> None:
 
 def backstay(*args: str) -> str:
     show(f"$ backstay {' '.join(args)}", "cyan")
+    return run(*args)
+
+
+def run(*args: str) -> str:
     done = subprocess.run([*BACKSTAY, *args], capture_output=True, encoding="utf-8")
     if done.returncode:
         sys.exit(done.stdout + done.stderr)
@@ -61,8 +65,8 @@ def gateway() -> Iterator[str]:
             process.terminate()
 
 
-async def call(client: Client, tool: str, **arguments: str) -> None:
-    """Make a call as an agent would, and show what the agent gets back."""
+async def call(user: str, client: Client, tool: str, **arguments: str) -> str | None:
+    """Make a call as an agent would, show what Backstay tells it, and return any undo id."""
     result = await client.call_tool(tool, arguments)
     refusal = (result.meta or {}).get("backstay/decision")
     if refusal:
@@ -70,35 +74,57 @@ async def call(client: Client, tool: str, **arguments: str) -> None:
     else:
         verdict = ("failed ", "red") if result.is_error else ("allowed", "green")
     listed = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
-    console.print(Text.assemble("  ", verdict, f"  {tool}({listed})"))
+    console.print(Text.assemble("  ", verdict, f"  {user}: {tool}({listed})"))
 
-    if result.is_error:
-        lines = [block.text for block in result.content if block.type == "text"]
-    else:
-        lines = [memory["text"] for memory in result.structured_content.get("memories", [])]
-    for line in lines:
-        show(line, "dim", indent=11)
+    undo = (result.meta or {}).get("backstay/undo")
+    if (result.is_error or undo) and result.content[-1].type == "text":
+        show(result.content[-1].text, "dim", indent=11)
+    return undo["id"] if undo else None
 
 
-async def act_as_agent(url: str, token: str) -> None:
-    async with Client(url, auth=BearerAuth(token)) as client:
-        heading("3. Alice's agent saves memories, until it reaches its limit")
+async def show_memories(agents: dict[str, Client]) -> None:
+    for user, client in agents.items():
+        memories = (await client.call_tool("list_memories")).structured_content["memories"]
+        show(f"{user} has: {', '.join(memory['text'] for memory in memories) or 'nothing'}")
+
+
+async def tell_story(url: str, tokens: dict[str, str]) -> None:
+    async with (
+        Client(url, auth=BearerAuth(tokens["alice"])) as alice,
+        Client(url, auth=BearerAuth(tokens["bob"])) as bob,
+    ):
+        agents = {"alice": alice, "bob": bob}
+        heading("3. Their agents save memories. Alice's reaches its limit, and cannot read Bob's")
+        await call("bob", bob, "add_memory", text="Runs on Sundays")
         for text in ("Drinks green tea", "Lives in Oslo", "Has a cat", "Plays the cello"):
-            await call(client, "add_memory", text=text)
+            await call("alice", alice, "add_memory", text=text)
+        await call("alice", alice, "list_memories", user_id="bob")
 
-        heading("4. It tries to read Bob's memories, then to wipe Alice's")
-        await call(client, "list_memories", user_id="bob")
-        await call(client, "delete_all_memories", user_id="alice")
+        heading("4. Alice's agent tries to wipe everything. The call is held, with its count")
+        wipe = asyncio.create_task(call("alice", alice, "delete_all_memories"))
+        while not (held := json.loads(await asyncio.to_thread(run, "approvals", "list", "--json"))):
+            if wipe.done():
+                await wipe
+                return  # The policy has been edited, and holds nothing.
+        for line in backstay("approvals", "list").strip().splitlines():
+            console.print(f"  {line}", style="dim", no_wrap=True, overflow="ellipsis")
 
-        heading("5. Her memories are still there")
-        await call(client, "list_memories")
+        heading("5. A person approves it, and only Alice's memories go")
+        show(backstay("approvals", "approve", held[0]["id"]))
+        undo_id = await wipe
+        await show_memories(agents)
+
+        if undo_id:
+            heading("6. One command brings them back")
+            show(backstay("undo", "apply", undo_id))
+            await show_memories(agents)
 
 
 def show_log() -> None:
-    columns = ["user", "tool", "decision", "rule"]
+    columns = ["user", "tool", "decision", "affected", "outcome"]
     table = Table(*columns, box=None, pad_edge=False)
     for row in map(json.loads, backstay("log").splitlines()):
-        table.add_row(*(row[column] or "-" for column in columns))
+        table.add_row(*(str(row[column] or "-") for column in columns))
     console.print(Padding.indent(table, 2))
 
 
@@ -114,12 +140,12 @@ def main(folder: Path) -> None:
     heading("1. This memory server trusts any caller, so it gets a policy")
     show((HERE / "memory-policy.yaml").read_text(encoding="utf-8"), "dim")
 
-    heading("2. Alice gets a token, and Backstay starts in front of the server")
-    token = backstay("grants", "add", "memory", "--user", "alice").strip()
+    heading("2. Alice and Bob get a token each, and Backstay starts in front of the server")
+    tokens = {u: backstay("grants", "add", "memory", "--user", u).strip() for u in ("alice", "bob")}
     with gateway() as url:
-        asyncio.run(act_as_agent(url, token))
+        asyncio.run(tell_story(url, tokens))
 
-    heading("6. Every call is in the log")
+    heading("7. Every call is in the log")
     show_log()
     show(backstay("log", "verify"))
     console.print("\nTo try other rules, edit examples/memory-policy.yaml and run the demo again.")

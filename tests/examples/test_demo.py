@@ -5,7 +5,7 @@ import sys
 from tests.support.waiting import PATIENCE, wait_clear_of_window_edge
 
 
-def test_the_demo_shows_allowed_limited_and_denied_calls_and_the_log(pytestconfig, tmp_path):
+def test_the_demo_limits_denies_holds_and_undoes(pytestconfig, tmp_path):
     wait_clear_of_window_edge(window=24 * 3600, needed=PATIENCE)
     done = subprocess.run(
         [sys.executable, pytestconfig.rootpath / "examples" / "demo.py"],
@@ -16,15 +16,19 @@ def test_the_demo_shows_allowed_limited_and_denied_calls_and_the_log(pytestconfi
     )
 
     assert (done.returncode, done.stderr) == (0, "")
-    assert re.findall(r"^  (\w+) +(\w+)\(", done.stdout, re.MULTILINE) == [
-        *[("allowed", "add_memory")] * 3,
-        ("limited", "add_memory"),
-        ("denied", "list_memories"),
-        ("denied", "delete_all_memories"),
-        ("allowed", "list_memories"),
+    assert re.findall(r"^  (\w+) +(\w+): (\w+)\(", done.stdout, re.MULTILINE) == [
+        ("allowed", "bob", "add_memory"),
+        *[("allowed", "alice", "add_memory")] * 3,
+        ("limited", "alice", "add_memory"),
+        ("denied", "alice", "list_memories"),
+        ("allowed", "alice", "delete_all_memories"),
     ]
-    remaining, log = done.stdout.split("still there")[1].split("$ backstay log", 1)
-    assert "Has a cat" in remaining
-    assert "cello" not in remaining
-    assert log.count("alice") == 7
+    assert re.search(r"Affected:? +3\b", done.stdout)
+    assert re.findall(r"(\w+) has: (.*\w)", done.stdout) == [
+        ("alice", "nothing"),
+        ("bob", "Runs on Sundays"),
+        ("alice", "Drinks green tea, Lives in Oslo, Has a cat"),
+        ("bob", "Runs on Sundays"),
+    ]
+    assert re.search(r"alice +delete_all_memories +approval +3", done.stdout)
     assert list(tmp_path.iterdir()) == []

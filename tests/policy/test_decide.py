@@ -117,3 +117,8 @@ def test_a_rule_can_read_another_tools_counter():
     assert adds.amount == 2 and "no lt or lte cap" in policy.warnings[0]
     assert reads.objection(Decimal(2)) is None
     assert reads.objection(Decimal(3))[0] == "/tools/t/rules/r"
+
+
+def test_a_rule_that_holds_calls_may_set_their_timeout():
+    policy = load("tools: {t: {rules: [{action: require_approval, approval_timeout: 2m}]}}")
+    assert (policy.approval_timeout_for("t"), policy.approval_timeout_for("u")) == (120, 900)
