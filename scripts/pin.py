@@ -34,4 +34,5 @@ if __name__ == "__main__":
         "requirements/constraints.txt", "pyproject.toml", "requirements/tools.in", "--all-extras"
     )
     pin_python("requirements/mem0.txt", "requirements/mem0.in")
+    pin_python("benchmarks/peers.txt", "benchmarks/peers.in")
     pin_node(ROOT / "requirements" / "node")

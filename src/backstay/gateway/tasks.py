@@ -1,6 +1,7 @@
 """The event loop, and work that runs on it in the background."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -34,6 +35,8 @@ def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]
                 loop.add_signal_handler(number, stop.set)
         await main(stop)
 
+    # By default, the objects of a few calls in flight are enough to start a collection.
+    gc.set_threshold(10_000)
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainLines())
     logging.basicConfig(handlers=[handler])

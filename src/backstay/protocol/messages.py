@@ -107,7 +107,7 @@ def look_alike(keys: Collection[str], known: dict[str, str] | None = None) -> st
     """Describe a key that a lenient parser could take for a sibling, or for a `known` one."""
     seen = dict(known) if known else {}
     for key in keys:
-        if (other := seen.setdefault(fold(key), key)) != key:
+        if seen.get(key) != key and (other := seen.setdefault(fold(key), key)) != key:
             return f"The key {key[:80]!a} could be read as {other[:80]!a}."
     return None
 
