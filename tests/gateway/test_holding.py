@@ -6,7 +6,7 @@ import pytest
 
 from tests.gateway.holding import FOR_OPERATOR, decide, pending
 from tests.gateway.peers import notice
-from tests.gateway.rig import FOREVER
+from tests.gateway.rig import FOREVER, is_gone
 from tests.support.waiting import wait_until
 from tests.support.wire import decision_of, text_of
 
@@ -97,3 +97,17 @@ def test_a_cancelled_call_that_never_ends_is_given_up_and_not_run_again(rig):
     peer.cancel(call)
     assert "outcome is unknown" in text_of(peer.call())
     assert len(rig.find("tools/call")) == 1
+
+
+def test_a_call_that_has_left_outlives_its_session(rig, gate):
+    rig.serve({"child": rig.entry(policy=FOR_OPERATOR)})
+    token = rig.token("child")
+    peer = rig.connect("child", token=token)
+    call = peer.start(peer.tool_call(("wait", str(gate))))
+    decide(rig.backstay)
+    pid = rig.arrived(call)["pid"]
+    peer.wire.close()
+    gate.touch()
+    assert rig.connect("child", token=token).call()["pid"] == pid
+    assert len(rig.find("tools/call")) == 1
+    wait_until(lambda: is_gone(pid), "the session's child to stop")

@@ -9,6 +9,8 @@ from backstay.gateway.upstream.connection import Connection, Listener
 from backstay.protocol import messages
 from backstay.protocol.strict_json import Json
 
+STOPPING = "Backstay is stopping."
+
 _PROGRESS = "notifications/progress"
 _EXACT = 2**53  # Past this, a client cannot tell a number from the next.
 
@@ -23,6 +25,7 @@ class Exchange(Listener):
         self.unscreened = request
         self.is_subscription = request["method"] == "subscriptions/listen"
         self.acknowledged = False
+        self.must_hurry = False
         self.response: Json | None = None
         self.timer: asyncio.TimerHandle | None = None
         self._hear = hear
@@ -61,4 +64,5 @@ class Exchange(Listener):
     def cancel(self, reason: str | None = None, response: Json | None = None) -> None:
         """Stop the request. The client gets `response`, unless it asked for this itself."""
         self.response = self.response or response
+        self.must_hurry = self.must_hurry or reason == STOPPING
         self.task.cancel(reason)

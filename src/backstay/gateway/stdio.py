@@ -12,6 +12,7 @@ from backstay.errors import BackstayError
 from backstay.gateway.announcing import finish_deliveries
 from backstay.gateway.asking import Asker
 from backstay.gateway.config import ServerEntry
+from backstay.gateway.exchange import STOPPING
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.relay import Relay
@@ -123,7 +124,7 @@ async def run_stdio(
         finally:
             for task in tasks:
                 task.cancel()
-            relay.close("Backstay is stopping.")
+            relay.close(STOPPING)
             ending = [exchange.task for exchange in relay.open.values()]
             await asyncio.gather(undoer.stop(), asker.close(), *ending, return_exceptions=True)
             await asyncio.gather(link.close(), stdout.close(), finish_deliveries())

@@ -103,11 +103,13 @@ class ToolCall(LinkBackend):
             raise
 
     async def _wind_up(self, task: asyncio.Task[Any]) -> None:
-        """Wait for cancelled work for as long as the server keeps answering."""
+        """Wait for cancelled work for as long as the server answers and Backstay goes on."""
         answers = None
         while not task.done() and answers != self._answers:
             answers = self._answers
             await asyncio.wait([task], timeout=settings().max_transfer_seconds)
+            if self._exchange.must_hurry:
+                break
         policy = self._guard.policy.current
         if not task.done() and policy and policy.profile and policy.profile.in_turn:
             await self._link.disconnect()  # Or its write could overlap the next one.

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from backstay.errors import BadInput
 from backstay.gateway.announcing import finish_deliveries
 from backstay.gateway.config import Config, ServerEntry
+from backstay.gateway.exchange import STOPPING
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
 from backstay.gateway.policy_file import PolicyFile
@@ -104,7 +105,12 @@ class Gateway:
         self._named.pop(session.id or "", None)
         self._count -= 1
         session.end(why)
-        self._pool.release(session.relay.link)
+        link, tasks = session.relay.link, [e.task for e in session.relay.open.values()]
+        if tasks:  # A delete or an undo that is under way still needs its server.
+            ended = asyncio.gather(*tasks, return_exceptions=True)
+            ended.add_done_callback(lambda _: self._pool.release(link))
+        else:
+            self._pool.release(link)
 
     async def keep_up(self) -> None:
         await asyncio.gather(self._config.watch(), self._watch_policies(), self._watch_sessions())
@@ -112,7 +118,7 @@ class Gateway:
     async def close(self) -> None:
         sessions = self._sessions()
         for session in sessions:
-            self.end_session(session, "Backstay is stopping.")
+            self.end_session(session, STOPPING)
         tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
         await asyncio.gather(self._undoer.stop(), *tasks, return_exceptions=True)
         await asyncio.gather(self._pool.close(), finish_deliveries())

@@ -86,6 +86,8 @@ class Pool:
 
     async def close(self) -> None:
         self.expire(set())
+        while self._holders:
+            self._close(self._holders.popitem()[0])
         await asyncio.gather(*self._closing)
 
     def _close(self, link: Link) -> None:
