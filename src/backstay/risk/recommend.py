@@ -1,0 +1,100 @@
+"""The recommended rule for each tool. Written policies and `default: recommended` share it."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from backstay import profiles
+from backstay.profiles.load import bundled_names, load_profile
+from backstay.profiles.model import Profile, Tool
+from backstay.protocol.strict_json import Json
+from backstay.risk.classify import Rating, classify
+
+CALLS_A_MINUTE = {"write": 30, "execute": 10}
+SMALL_DELETE = 10
+# The share of a profile's tools that a server must have, with the same arguments.
+FITTING_SHARE = 0.8
+
+_USUAL_SEVERITY = {
+    "read": "low",
+    "write": "medium",
+    "execute": "high",
+    "destructive": "high",
+    "financial": "critical",
+    "other": "medium",
+}
+_HELD = {
+    "destructive": "This can destroy data, so a person must approve it.",
+    "financial": "This can move money, so a person must approve it.",
+    "other": "It is not known what this does, so a person must approve it.",
+}
+
+
+def fitting_profile(tools: Mapping[str, Json]) -> Profile | None:
+    """The bundled profile that was written for these definitions, which are keyed by name."""
+    for name in bundled_names():
+        if _most([each in tools for each in _tool_names(name)]):
+            profile = load_profile(name)
+            if _most([tool.fits(tools.get(each)) for each, tool in profile.tools.items()]):
+                return profile
+    return None
+
+
+def rate(definition: Json, profile: Profile | None) -> Rating:
+    """The classifier's rating, unless the profile knows this very tool and says otherwise."""
+    rating, known = classify(definition), _known(definition, profile)
+    if known and known.risk != rating.category:
+        evidence = f"The server's profile rates it as {known.risk}."
+        rating = Rating(known.risk, _USUAL_SEVERITY[known.risk], evidence)
+    if known and known.risk == "destructive" and known.affects and not _names_records(known):
+        evidence = "It can delete: its profile says that it takes every record in a scope."
+        return rating if rating.severity == "critical" else Rating(known.risk, "critical", evidence)
+    return rating
+
+
+def entry(definition: Json, profile: Profile | None) -> Json:
+    """What goes under the tool's name in a policy that names this profile."""
+    category = rate(definition, profile).category
+    return entry_for(definition["name"], category, is_undoable(definition, profile))
+
+
+def entry_for(name: str, category: str, undoable: bool) -> Json:
+    if category == "read":
+        return {}
+    if most := CALLS_A_MINUTE.get(category):
+        limit = {"counter": f"{name}_rate", "window": "minute", "max": most, "scope": "grant"}
+        return ({"validate": True} if category == "execute" else {}) | {"limits": [limit]}
+    if undoable:
+        many = {"path": "affected", "op": "gt", "value": SMALL_DELETE}
+        reason = f"A person must approve a delete of more than {SMALL_DELETE} records."
+        return {"approval_if": [{"conditions": [many], "reason": reason}]}
+    return {"action": "require_approval", "reason": _HELD[category]}
+
+
+def is_undoable(definition: Json, profile: Profile | None) -> bool:
+    """Whether this deletes records that the call names, and the profile can bring all back."""
+    known = _known(definition, profile)
+    if not (known and known.risk == "destructive" and known.affects):
+        return False
+    return _names_records(known) and all(step.undo for step in known.affects)
+
+
+def _names_records(tool: Tool) -> bool:
+    """By id, or in a list. A tool that takes neither deletes whatever a scope or filter finds."""
+    takes_list = any(types == {"array"} for types in tool.arguments.values())
+    return takes_list or all(step.ids for step in tool.affects)
+
+
+def _known(definition: Json, profile: Profile | None) -> Tool | None:
+    tool = profile.tools.get(definition["name"]) if profile else None
+    return tool if tool and tool.fits(definition) else None
+
+
+def _tool_names(profile: str) -> list[str]:
+    """Read off the text, since parsing every profile would slow each start."""
+    file = Path(profiles.__file__).with_name("bundled") / f"{profile}.yaml"
+    return re.findall(r"(?m)^  (\w+):", file.read_text("utf-8").partition("\ntools:\n")[2])
+
+
+def _most(matches: Collection[bool]) -> bool:
+    return sum(matches) >= FITTING_SHARE * len(matches)
