@@ -50,11 +50,17 @@ class Mem0:
 
     def memories(self, user):
         """A user's memories, read from the stand-in and not through Backstay."""
-        body = json.dumps({"filters": {"user_id": user}}).encode()
-        url, found = f"{self.origin}/v3/memories/", []
+        return self.matching({"user_id": user})
+
+    def matching(self, filters):
+        url, found = "/v3/memories/", []
         while url:
-            request = urllib.request.Request(url, body, {"Authorization": "Token stand-in"})
-            with urllib.request.urlopen(request, timeout=PATIENCE) as response:
-                page = json.load(response)
+            page = self.post(url.removeprefix(self.origin), {"filters": filters})
             url, found = page["next"], found + page["results"]
         return found
+
+    def post(self, path, body):
+        headers = {"Authorization": "Token stand-in"}
+        request = urllib.request.Request(self.origin + path, json.dumps(body).encode(), headers)
+        with urllib.request.urlopen(request, timeout=PATIENCE) as response:
+            return json.load(response)

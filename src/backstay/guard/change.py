@@ -58,9 +58,12 @@ class Change:
         stopped = ""
         try:
             await errands.backend.each(remove, self._removals(), errands.writes_at_once)
-        except (BackendError, StoreError) as error:
-            cause = error if isinstance(error, BackendError) else "Backstay's store failed."
-            stopped = f" It stopped early. {cause}"
+        except BackendError as error:
+            stopped = f" It stopped early. {error}"
+        except Misshapen as error:
+            stopped = f" It stopped early. A record cannot be used: {error}."
+        except StoreError:
+            stopped = " It stopped early. Backstay's store failed."
         now = await self._read_back(patient=not stopped)
         if now is None:
             deleted, rest = done, " What is left could not be confirmed."

@@ -63,7 +63,9 @@ class Errands:
             if result.get("resultType", "complete") != "complete":
                 raise BackendError(f"The server's {tool} asked for input that Backstay lacks.")
             body = results.body(result)
-            if (error := results.error_in(self.profile, result, body)) is not None:
+            if (error := results.error_in(self.profile, result, body)) is results.UNREADABLE:
+                raise BackendError(error)  # Not a failure, after which a write is sent again.
+            if error is not None:
                 raise ToolFailed(tool, error)
             outcome = "ok"
             return body

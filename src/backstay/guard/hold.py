@@ -63,7 +63,8 @@ class Hold:
         if approval is None:
             reason = f"{most} of your calls are waiting for approval already. Wait for those."
             raise Stopped("(too many approvals)", reason)
-        await self._enter(approval, wanted.id)
+        if not (self.approval and self.approval.id == approval.id):
+            await self._enter(approval, wanted.id)
 
     async def wait(self, turns: Turns) -> Json | None:
         """Return the agent's answer, or None if the call is to be judged, now in its turn."""

@@ -23,7 +23,10 @@ from backstay.store.snapshots import Sealing, Snapshot
 
 log = logging.getLogger("backstay")
 
-_WITHHELD = Refusal(ISOLATION, "It holds records that are not yours, or cannot be checked.")
+_WITHHELD = refused(
+    Refusal(ISOLATION, "It holds records that are not yours, or cannot be checked."),
+    "Backstay withheld this call's result.",
+)
 
 
 async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> Json:
@@ -41,7 +44,9 @@ async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> 
     try:
         result = await _send(attempt, plan, sealing)
         outcome = "tool_error" if result.get("isError") else "ok"
-        if result.get("resultType") == "input_required":
+        if result == _WITHHELD:
+            outcome = "withheld"
+        elif result.get("resultType") == "input_required":
             outcome = "input_required"
             following = Round.after(entry.parent or entry.id, result.get("requestState"))
             await store.add_ticket(_ticket(attempt, plan, following), LIFETIME_SECONDS)
@@ -87,7 +92,7 @@ async def _forward_and_check(attempt: Attempt, plan: Plan) -> Json:
     if profile.settle and tool.risk != "read" and not tool.affects:
         look.note_write(plan.backend, user, profile.settle)
     if plan.policy.isolate and not look.holds_only_own(profile, tool, result, user):
-        return refused(_WITHHELD, "Backstay withheld this call's result.")
+        return _WITHHELD
     return result
 
 

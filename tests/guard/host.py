@@ -1,0 +1,169 @@
+"""A blocking host for the real guard and store. No event loop runs where the guard does."""
+
+import asyncio
+import inspect
+import json
+import time
+
+from backstay.guard import undo
+from backstay.guard.caller import Caller
+from backstay.guard.guard import Guard
+from backstay.policy.load import load_policy
+from tests.guard.server import Server, profile
+
+
+class Killed(BaseException):
+    """The process has died, so nothing that it still tries has any effect."""
+
+
+def drive(coroutine):
+    try:
+        coroutine.send(None)
+    except StopIteration as done:
+        return done.value
+    raise AssertionError("The guard awaited something other than its store and its back end.")
+
+
+class BlockingStore:
+    """Each method runs on the store's own thread, between two calls of `step`."""
+
+    def __init__(self, store, loop, step=lambda name: None):
+        self._store, self._loop, self._step = store, loop, step
+
+    def with_step(self, step):
+        return BlockingStore(self._store, self._loop, step)
+
+    def do(self, work):
+        async def on_the_loop():
+            result = work(self._store)
+            return await result if inspect.isawaitable(result) else result
+
+        return asyncio.run_coroutine_threadsafe(on_the_loop(), self._loop).result()
+
+    def release(self, lease):
+        """Even a dead process's leases end."""
+        self.do(lambda store: store.release(lease))
+
+    def __getattr__(self, name):
+        def blocking(*args, **options):
+            self._step(f"before {name}")
+            result = self.do(lambda store: getattr(store, name)(*args, **options))
+            self._step(f"after {name}")
+            return result
+
+        async def awaitable(*args, **options):
+            return blocking(*args, **options)
+
+        return awaitable if inspect.iscoroutinefunction(getattr(self._store, name)) else blocking
+
+
+class Connection:
+    """The guard's back end, and a caller's request on it."""
+
+    def __init__(self, host, tool, step, heard=True):
+        self._host, self._tool, self._step, self._heard = host, tool, step, heard
+
+    def location(self, profile):
+        return self._host.location
+
+    async def tools(self, wanted):
+        return self._host.server.definitions()
+
+    async def call(self, tool, arguments):
+        self._step(f"before server's {tool}")
+        result = self._host.server.call(tool, arguments)
+        self._step(f"after server's {tool}")
+        return result
+
+    async def forward(self, arguments):
+        return await self.call(self._tool, arguments)
+
+    async def pause(self, seconds):
+        time.sleep(seconds)
+
+    async def each(self, work, items, at_once):
+        for item in items:
+            await work(item)
+
+    def progress(self, message):
+        self._host.progress.append(message)
+
+    async def to_the_end(self, work):
+        return await work
+
+    async def announce(self, approval, is_new):
+        self._host.announced.append((approval.id, is_new))
+        return self._host.can_wait
+
+    def is_heard(self):
+        return self._heard
+
+
+class Host:
+    name = "policy"
+
+    def __init__(self, folder, store):
+        self.folder, self.store, self.server = folder, store, Server()
+        self.location, self.can_wait = "one account", False
+        self.announced, self.progress = [], []
+        self.configure()
+
+    def configure(self, tools=None, server_profile=None, **keys):
+        (self.folder / "profile.json").write_text(json.dumps(server_profile or profile()))
+        policy = {"version": "1", "default": "allow", "profile": "profile.json", "isolate": True}
+        policy |= {"undo_tool": True, "tools": tools or {}, **keys}
+        (self.folder / "policy.json").write_text(json.dumps(policy))
+        self.current = load_policy(self.folder / "policy.json")
+
+    def call(self, tool, arguments=None, user="alice", grant=None, heard=True, step=None, **keys):
+        step = step or (lambda name: None)
+        guard = Guard(self.store.with_step(step), self, Caller("memory", user, grant))
+        request = Connection(self, tool, step, heard)
+        return drive(guard.call(tool, arguments or {}, request, **keys))
+
+    def undo(self, snapshot_id=None, force=False, step=None):
+        """Return how many records are in each state."""
+        snapshot_id = snapshot_id or self.snapshots()[0].id
+        drive(self.store.request_undo(snapshot_id, "operator", force))
+        return self.resume(snapshot_id, step)
+
+    def resume(self, snapshot_id, step=None):
+        step = step or (lambda name: None)
+        backend = Connection(self, None, step)
+        drive(undo.carry_out(self.store.with_step(step), backend, snapshot_id, patience=30))
+        return drive(self.store.record_states(snapshot_id))
+
+    def snapshots(self, user=None):
+        return drive(self.store.snapshots(user))
+
+    def pending(self):
+        return drive(self.store.pending_approvals())
+
+    def decide(self, approve=True):
+        (request,) = self.pending()
+        assert drive(self.store.decide_approval(request.id, approve, "operator"))
+        return request
+
+    def log(self):
+        async def read(store):
+            await store.add_ticket(str(time.time_ns()), 1)  # Outcomes ride the next write.
+            return [call async for call in store.calls()]
+
+        return self.store.do(read)
+
+
+class Fuse:
+    """A `step` that raises before the action with this number, and before each later one.
+
+    To die after one action is the same as to die before the next.
+    """
+
+    def __init__(self, number, error=Killed):
+        self._left, self._error, self.blown_at = number, error, None
+
+    def __call__(self, name):
+        if name.startswith("before"):
+            self._left -= 1
+            if self._left < 0:
+                self.blown_at = self.blown_at or name
+                raise self._error("on purpose")

@@ -1,0 +1,255 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from backstay.guard.backend import BackendError
+from backstay.guard.rounds import Round
+from tests.guard.host import drive
+from tests.guard.server import profile
+from tests.support.waiting import wait_until
+from tests.support.wire import decision_of, text_of
+
+HELD = {"wipe": {"action": "require_approval"}}
+ONE_A_DAY = {"limits": [{"counter": "wipes", "window": "day", "max": 1, "scope": "grant"}]}
+
+
+def over(count):
+    return [{"conditions": [{"path": "affected", "op": "gt", "value": count}]}]
+
+
+@pytest.fixture(autouse=True)
+def held_wipe(host, server):
+    host.configure(HELD)
+    server.fill("alice", 3)
+
+
+def request_of(result):
+    assert decision_of(result)["decision"] == "approval", result
+    return decision_of(result)["approval_id"]
+
+
+def lines(host):
+    own = (call for call in host.log() if not call.entry.parent)
+    return [(call.entry.decision, call.entry.affected, call.outcome) for call in own]
+
+
+def test_a_repeat_finds_its_request_and_an_approval_is_used_once(host, server):
+    first = host.call("wipe")
+    assert request_of(host.call("wipe")) == request_of(first)
+    assert host.announced == [(request_of(first), True), (request_of(first), False)]
+    assert "backstay approvals" not in text_of(first)
+    assert server.writes() == []
+
+    request = host.decide()
+    assert (request.arguments, request.affected) == ({"user": "alice"}, 3)
+    assert (request.sample, request.fidelity) == (list(server.rows.values()), "exact")
+    assert "Deleted 3 records" in text_of(host.call("wipe"))
+    assert request_of(host.call("wipe")) != request.id
+    assert lines(host) == [
+        ("approval", 3, "approved by operator"),
+        ("approval", 3, None),
+        ("approval", 3, "ok"),
+        ("approval", 0, None),
+    ]
+
+
+def test_an_approval_covers_one_caller_back_end_and_set_of_arguments(host, server):
+    host.configure({"update": {"action": "require_approval"}}, isolate=False)
+    call = ("update", {"id": "m1", "text": "new"})
+    host.call(*call)
+    approved = host.decide().id
+    grant, _ = drive(host.store.add_grant("memory", "alice", None, None))
+
+    others = [host.call(*call, user="bob"), host.call(*call, grant=grant.id)]
+    others.append(host.call("update", {"id": "m1", "text": "other"}))
+    host.location = "another account"
+    others.append(host.call(*call))
+
+    assert len({approved, *map(request_of, others)}) == 5
+    assert server.writes() == []
+
+
+@pytest.mark.parametrize("change", ["added", "edited", "swapped"])
+def test_a_changed_set_needs_a_new_approval(host, server, change):
+    host.call("wipe")
+    first = host.decide()
+    if change == "edited":
+        server.rows["m1"]["text"] = "new"
+    else:
+        server.fill("alice", 1)
+    if change == "swapped":
+        del server.rows["m1"]
+
+    second = request_of(host.call("wipe"))
+
+    assert second != first.id
+    assert server.writes() == []
+    count = host.decide().affected
+    assert count == len(server.rows)
+    assert lines(host)[1:] == [
+        ("approval", 3, "replaced"),
+        ("approval", count, "approved by operator"),
+    ]
+    assert f"Deleted {count} records" in text_of(host.call("wipe"))
+
+
+@pytest.mark.parametrize("change", ["too many", "another tool", "no restore"])
+def test_an_approval_with_an_undo_does_not_cover_a_call_without(host, server, set_limit, change):
+    user = "alice" if change == "no restore" else "bob"  # Bob's count is zero.
+    host.configure(HELD, isolate=False)
+    host.call("wipe", {"user": user})
+    assert host.decide().fidelity == "exact"
+    if change == "no restore":
+        host.configure(HELD, profile(restore=None), isolate=False)
+    elif change == "another tool":
+        server.arguments["wipe"]["everyone"] = "boolean"
+    else:
+        set_limit("max_snapshot_records", 5)
+        server.fill("bob", 6)
+
+    assert request_of(host.call("wipe", {"user": user})) == host.pending()[0].id
+    assert host.pending()[0].fidelity is None
+    assert server.writes() == []
+
+
+def test_an_approval_does_not_cover_arguments_that_a_new_policy_binds(host, server):
+    for text in "shown", "not shown":
+        host.configure({"add": {"action": "require_approval", "bind": {"args.text": text}}})
+        host.call("add")
+        assert host.decide().arguments["text"] == text
+    assert server.writes() == []
+
+
+def test_the_policy_and_the_grant_of_the_moment_outrank_an_approval(host, server):
+    grant, _ = drive(host.store.add_grant("memory", "alice", None, None))
+    host.call("wipe", grant=grant.id)
+    host.decide()
+    host.configure({"wipe": {**HELD["wipe"], "deny_if": over(2)}})
+    assert decision_of(host.call("wipe", grant=grant.id))["decision"] == "deny"
+    host.configure(HELD)
+    drive(host.store.revoke_grant(grant.id))
+    assert "revoked" in text_of(host.call("wipe", grant=grant.id))
+    assert server.writes() == []
+
+
+def test_a_call_whose_twin_asks_first_has_one_line_in_the_log(host):
+    host.call("wipe", step=lambda at: at == "after server's list" and host.call("wipe"))
+    assert len(host.pending()) == 1
+    assert lines(host) == 2 * [("approval", 3, None)]
+
+
+def test_a_denial_is_told_once(host, server):
+    host.call("wipe")
+    denied = host.decide(approve=False)
+    assert "A person denied it" in text_of(host.call("wipe", heard=False))
+    assert "A person denied it" in text_of(host.call("wipe"))
+    assert request_of(host.call("wipe")) != denied.id
+    assert server.writes() == []
+
+
+def test_a_result_that_nobody_heard_goes_to_the_repeat(host, server):
+    host.call("wipe")
+    host.decide()
+    unheard = host.call("wipe", heard=False)
+    server.fill("alice", 1)
+    assert host.call("wipe") == unheard
+    assert request_of(host.call("wipe"))
+    assert len(server.rows) == 1
+
+
+def test_a_call_that_was_cut_off_is_not_sent_again(host, server):
+    def cut_off(arguments):
+        raise BackendError("It stopped.")
+
+    host.configure({"add": {"action": "require_approval"}})
+    server.instead["add"] = cut_off
+    host.call("add")
+    host.decide()
+    with pytest.raises(BackendError):
+        host.call("add", heard=False)
+    assert "outcome is unknown" in text_of(host.call("add"))
+    assert server.count("add") == 1
+
+
+def test_only_a_true_later_round_shares_the_first_ones_approval(host, server):
+    host.configure(HELD, profile(remove=False))
+    server.instead["wipe"] = lambda _: {"resultType": "input_required"}
+    host.call("wipe")
+    forged = Round.from_state(f"{host.decide().id}.0")
+    assert decision_of(host.call("wipe", round=forged))["rule"] == "(bad request state)"
+    later = Round.from_state(host.call("wipe")["requestState"])
+    assert (server.count("wipe"), host.snapshots()) == (1, [])
+    server.instead.clear()
+
+    (added,) = server.fill("alice", 1)
+    assert decision_of(host.call("wipe", round=later))["rule"] == "(bad request state)"
+    del server.rows[added]
+    assert decision_of(host.call("wipe", round=later)) is None
+    assert host.undo() == {"restored": 3}
+
+
+def test_requests_expire_whether_approved_or_not(host, server):
+    host.configure(HELD, approval_timeout="1s")
+    host.call("wipe")
+    approved = host.decide()
+    host.can_wait = True
+    assert "Nobody approved it in time" in text_of(host.call("wipe", user="bob"))
+    host.can_wait = False
+    assert request_of(host.call("wipe")) != approved.id
+    assert server.writes() == []
+
+
+def test_pending_requests_are_capped_for_each_caller(host, set_limit):
+    set_limit("max_pending_approvals", 2)
+    host.configure({"add": {"action": "require_approval"}})
+    rules = [decision_of(host.call("add", {"text": text}))["rule"] for text in "abca"]
+    assert [rule == "(too many approvals)" for rule in rules] == [False, False, True, False]
+    assert request_of(host.call("add", {"text": "c"}, user="bob"))
+
+
+def test_a_call_over_its_limit_costs_no_look_up_and_no_approver(host, server):
+    host.configure({"wipe": {"approval_if": over(3), **ONE_A_DAY}})
+    assert decision_of(host.call("wipe")) is None
+    server.fill("alice", 4)
+    server.received.clear()
+    assert decision_of(host.call("wipe"))["retry_after"]
+    assert server.received == host.pending() == []
+
+
+@pytest.mark.parametrize("grows", [False, True])
+@pytest.mark.parametrize(
+    "rules", [HELD["wipe"], {"approval_if": over(2)}, {"approval_if": over(2), **ONE_A_DAY}]
+)
+def test_ten_repeats_at_once_run_once(host, server, rules, grows):
+    host.configure({"wipe": rules}, profile(in_turn=True))
+    host.can_wait = True
+
+    def until_all_wait_on_one_request():
+        wait_until(lambda: len(host.announced) == 10)
+        (request,) = host.pending()
+        assert [new for _, new in host.announced].count(True) == 1
+        assert {id for id, _ in host.announced} == {request.id}
+        host.announced.clear()
+
+    with ThreadPoolExecutor(10) as pool:
+        calls = [pool.submit(host.call, "wipe") for _ in range(10)]
+        until_all_wait_on_one_request()
+        if grows:  # The hold has given up its turn to write.
+            host.call("add", {"text": "one more"})
+            host.decide()
+            until_all_wait_on_one_request()
+        host.decide()
+        results = [call.result() for call in calls]
+
+    assert results == 10 * results[:1]
+    assert server.count("delete") == 3 + grows
+    assert len(host.snapshots()) == 1
+
+
+def test_a_held_call_gives_up_waiting_and_its_request_stays(host):
+    host.configure(HELD, approval_wait="1s")
+    host.can_wait, began = True, time.time()
+    assert request_of(host.call("wipe")) == host.pending()[0].id
+    assert host.pending()[0].expires > began + 600
+    assert "Waiting for a person to approve this call." in host.progress

@@ -1,0 +1,171 @@
+"""What goes is what was saved, and the agent is told the truth about it."""
+
+import json
+
+import pytest
+
+from backstay.guard.backend import BackendError, NotSent
+from tests.guard.host import drive
+from tests.guard.server import answer, failure, profile
+from tests.support.wire import decision_of, text_of
+
+
+def told(result):
+    return json.loads(result["content"][0]["text"])
+
+
+def test_a_wipe_runs_as_deletes_of_the_saved_ids(host, server):
+    server.fill("bob", 2)
+    ids = server.fill("alice", 250)
+
+    result = host.call("wipe")
+
+    assert server.writes() == [("delete", {"id": id}) for id in ids]
+    assert (len(server.rows), len(server.texts("bob"))) == (2, 2)
+    assert (told(result)["deleted"], result["isError"]) == (250, False)
+    assert "saved 250 records first, so this call can be undone for 7 days" in text_of(result)
+    assert "Deleted 250 of 250 records." in host.progress
+    (call,) = (line.entry for line in host.log() if line.entry.tool == "wipe")
+    assert (call.affected, call.id) == (250, result["_meta"]["backstay/undo"]["id"])
+    errands = [line.entry.tool for line in host.log() if line.entry.parent == call.id]
+    assert errands == [tool for tool, _ in server.received]
+
+
+def test_a_wipe_of_nothing_sends_nothing_and_promises_no_undo(host, server):
+    server.fill("bob", 1)
+    assert "undo" not in text_of(host.call("wipe"))
+    assert server.writes() == host.snapshots() == []
+
+
+def test_no_undo_is_promised_without_a_way_to_restore(host, server):
+    host.configure(server_profile=profile(restore=None))
+    server.fill("alice", 1)
+    assert "undo" not in text_of(host.call("wipe"))
+    assert (server.rows, host.snapshots()) == ({}, [])
+
+
+def test_a_record_that_comes_after_the_snapshot_stays_and_is_reported(host, server):
+    server.fill("alice", 2)
+    result = host.call("wipe", step=lambda at: at == "after acquire" and server.fill("alice", 1))
+    assert told(result)["message"] == "Deleted 2 records. Left: 1 record."
+
+
+@pytest.mark.parametrize("lie", [answer({"ok": True}), failure("Busy.")])
+def test_records_that_a_delete_left_are_reported(host, server, lie):
+    server.fill("alice", 3)
+    server.instead["delete"] = lambda a: lie if a["id"] == "m2" else server.honestly("delete", a)
+    result = host.call("wipe")
+    assert (told(result)["message"], result["isError"]) == (
+        "Deleted 2 records. Left: 1 record.",
+        True,
+    )
+
+
+def test_a_single_delete_that_did_nothing_is_reported(host, server):
+    (id,) = server.fill("alice", 1)
+    server.instead["delete"] = lambda _: answer({"ok": True})
+    assert "still finds 1 record" in text_of(host.call("delete", {"id": id}))
+
+
+def test_failed_deletes_are_not_counted_when_the_read_back_fails_too(host, server):
+    def go_down(arguments):
+        server.instead = dict.fromkeys(("list", "delete"), lambda _: failure("Down."))
+        return server.honestly("delete", arguments)
+
+    server.fill("alice", 3)
+    server.instead["delete"] = go_down
+    result = host.call("wipe")
+    assert (told(result)["deleted"], result["isError"]) == (1, True)
+    assert "could not be confirmed" in text_of(result)
+
+
+def test_a_wipe_that_is_cut_off_stops_and_can_be_undone(host, server):
+    def cut_off(arguments):
+        server.honestly("delete", arguments)
+        raise BackendError("It stopped.")
+
+    server.fill("alice", 3)
+    server.instead["delete"] = cut_off
+    assert "Deleted 1 record. It stopped early." in text_of(host.call("wipe"))
+    assert host.undo() == {"restored": 1, "present": 2}
+
+
+def test_a_call_that_certainly_did_nothing_leaves_no_snapshot(host, server):
+    def not_sent(arguments):
+        raise NotSent("It is down.")
+
+    (id,) = server.fill("alice", 1)
+    server.instead["delete"] = lambda _: failure("Locked.")
+    assert host.call("delete", {"id": id}) == failure("Locked.")
+    server.instead["delete"] = not_sent
+    with pytest.raises(NotSent):
+        host.call("delete", {"id": id})
+    assert host.snapshots() == []
+
+
+def test_a_queued_delete_that_was_reported_as_failed_keeps_its_snapshot(host, server):
+    host.configure(server_profile=profile(settle="1s"))
+    (id,) = server.fill("alice", 1)
+    server.instead["delete"] = lambda _: failure("Timed out.")
+    host.call("delete", {"id": id})
+    del server.rows[id]
+    assert host.undo() == {"restored": 1}
+
+
+def test_queued_writes_settle_before_the_count_and_before_the_answer(host, server):
+    host.configure(server_profile=profile("marker", remove=False, settle="1s"))
+    server.lag = 0.3
+    host.call("add", {"text": "tea"})
+    result = host.call("wipe")
+    assert result["_meta"]["backstay/undo"]["affected"] == 1
+    assert server.rows == {}
+    assert host.undo() == {"restored": 1}
+    assert server.texts("alice") == ["tea"]
+
+
+def test_two_spellings_of_an_id_are_one_record(host, server):
+    host.configure(server_profile=profile("new id"), isolate=False)
+    server.fill("alice", 1)
+    host.call("delete_many", {"ids": ["m1", "M1", "m1", "unknown"]})
+    assert host.undo() == {"restored": 1}
+
+
+def test_too_many_to_save_is_refused_under_isolate_and_else_held(host, server, set_limit):
+    set_limit("max_snapshot_records", 5)
+    server.fill("alice", 6)
+    assert "more records than a snapshot may hold" in text_of(host.call("wipe"))
+    host.configure(isolate=False)
+    assert decision_of(host.call("wipe", {"user": "alice"}))["rule"] == "(no undo)"
+    assert server.writes() == []
+    assert host.decide().fidelity is None
+    assert "undo" not in text_of(host.call("wipe", {"user": "alice"}))
+    assert (server.count("wipe"), host.snapshots()) == (1, [])
+
+
+def test_a_write_waits_for_its_turn_and_a_read_does_not(host, server, monkeypatch):
+    monkeypatch.setattr("backstay.guard.turns.PATIENCE_SECONDS", 0.05)
+    host.configure(server_profile=profile(in_turn=True))
+    meanwhile = []
+
+    def others_call(at):
+        if at in ("before server's list", "after server's delete"):
+            meanwhile.append((host.call("add", user="bob"), host.call("list", user="bob")))
+
+    server.fill("alice", 1)
+    host.call("wipe", step=others_call)
+    assert len(meanwhile) == 3
+    for write, read in meanwhile:
+        assert (decision_of(write)["rule"], decision_of(read)) == ("(busy)", None)
+    assert decision_of(host.call("add", {"text": "tea"}, user="bob")) is None
+
+
+def test_a_revoked_grant_stops_a_wipe_midway(host, server):
+    grant, _ = drive(host.store.add_grant("memory", "alice", None, None))
+    server.fill("alice", 3)
+
+    def revoke(at):
+        if at == "after server's delete":
+            drive(host.store.revoke_grant(grant.id))
+
+    assert host.call("wipe", grant=grant.id, step=revoke)["isError"]
+    assert host.undo() == {"restored": 1, "present": 2}

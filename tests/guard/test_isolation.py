@@ -1,0 +1,166 @@
+import itertools
+
+import pytest
+
+from backstay.errors import BadInput
+from backstay.guard.backend import BackendError, NotSent, Rejected
+from backstay.guard.caller import check_user
+from tests.guard.server import answer, failure
+from tests.support.wire import decision_of, text_of
+
+
+def rule_of(result):
+    return decision_of(result)["rule"]
+
+
+def raising(error):
+    def instead(arguments):
+        raise error
+
+    return instead
+
+
+@pytest.mark.parametrize("tool", ["get", "update", "delete"])
+def test_foreign_unknown_and_ownerless_ids_get_one_answer(host, server, tool):
+    (bobs,) = server.fill("bob", 1)
+    server.rows["nobodys"] = {"id": "nobodys", "text": "x", "metadata": {}}
+    text = {"text": "mine now"} if tool == "update" else {}
+
+    answers = [host.call(tool, {**id, **text}) for id in ({"id": bobs}, {"id": "nobodys"}, {})]
+
+    assert answers == 3 * [host.call(tool, {"id": "unknown", **text})]
+    assert rule_of(answers[0]) == "(isolation)"
+    assert server.writes() == host.snapshots() == []
+
+
+def test_one_foreign_id_refuses_the_whole_list(host, server):
+    ids = server.fill("alice", 2) + server.fill("bob", 1)
+    assert rule_of(host.call("delete_many", {"ids": ids})) == "(isolation)"
+    assert server.writes() == []
+    assert decision_of(host.call("delete_many", {"ids": ids[:2]})) is None
+    assert list(server.rows) == ids[2:]
+
+
+def test_a_look_up_that_answers_with_another_record_proves_nothing(host, server):
+    mine, bobs = server.fill("alice", 1) + server.fill("bob", 1)
+    server.instead["get"] = lambda _: answer(server.rows[mine])
+    assert rule_of(host.call("delete", {"id": bobs})) == "(isolation)"
+    assert server.writes() == []
+
+
+BROKEN = {
+    "fails": lambda _: failure("The database is down, says bob's row."),
+    "null": lambda _: answer(None),
+    "prose": lambda _: {"content": [{"type": "text", "text": "Here is bob's row"}]},
+    "empty": lambda _: {"content": []},
+    "another shape": lambda _: answer({"items": [], "rows": {"id": "m1"}}),
+    "no ids": lambda _: answer({"rows": [{"text": "bob's row"}]}),
+    "asks": lambda _: {"resultType": "input_required"},
+    "cut off": raising(BackendError("It stopped.")),
+    "not sent": raising(NotSent("It is down.")),
+    "rejected": raising(Rejected({"code": -32603, "message": "bob's row"})),
+}
+
+
+@pytest.mark.parametrize("isolate", [True, False])
+@pytest.mark.parametrize("fault", BROKEN)
+def test_a_broken_look_up_refuses_the_call(host, server, fault, isolate):
+    host.configure(isolate=isolate)
+    (id,) = server.fill("alice", 1)
+    server.instead = {"get": BROKEN[fault], "list": BROKEN[fault]}
+
+    for result in host.call("delete", {"id": id}), host.call("wipe", {"user": "alice"}):
+        assert rule_of(result) == "(look-up failed)"
+        assert "bob" not in text_of(result)
+    assert server.writes() == host.snapshots() == []
+
+
+@pytest.mark.parametrize("pages", ["the same", "empty", "new", "shifting"])
+def test_pages_that_never_end_or_never_agree_refuse_the_call(host, server, set_limit, pages):
+    set_limit("max_snapshot_records", 30)
+    numbers = itertools.count()
+
+    def page(arguments):
+        n = 0 if pages == "the same" else next(numbers)
+        row = {"id": f"m{n}", "text": "x", "metadata": {"user": "alice"}}
+        is_last = pages == "shifting" and "cursor" in arguments
+        return answer({"rows": [] if pages == "empty" else [row], "next": not is_last and f"c{n}"})
+
+    server.instead["list"] = page
+    assert rule_of(host.call("wipe")) == "(look-up failed)"
+    assert server.writes() == []
+    assert len(server.received) <= 31
+
+
+def test_a_server_that_ignores_the_scope_shows_and_loses_nothing(host, server):
+    server.fill("alice", 100)
+    server.fill("bob", 137)
+    rows = list(server.rows.values())
+    server.instead["list"] = lambda arguments: answer(
+        {"rows": rows[150:]} if "cursor" in arguments else {"rows": rows[:150], "next": "more"}
+    )
+
+    told = [host.call("list"), host.call("wipe")]
+
+    assert [rule_of(result) for result in told] == 2 * ["(isolation)"]
+    assert not any(word in f"{told} {host.progress}" for word in ("bob", "137", "237"))
+    assert server.writes() == []
+
+
+@pytest.mark.parametrize("place", ["structured", "second block", "error", "resource", "ownerless"])
+def test_a_foreign_record_anywhere_withholds_the_result(host, server, place):
+    clean = {"rows": []}
+    leak = {"rows": [{"id": "m1", "text": "secret", "metadata": {"user": "bob"}}]}
+    resource = {"type": "resource", "resource": {"uri": "a:b", "text": "secret"}}
+    server.instead["list"] = lambda _: {
+        "structured": {**answer(clean), "structuredContent": leak},
+        "second block": {"content": answer(clean)["content"] + answer(leak)["content"]},
+        "error": {**answer(leak), "isError": True},
+        "resource": {"content": [*answer(clean)["content"], resource]},
+        "ownerless": answer({"rows": [{"id": "m1", "text": "secret"}]}),
+    }[place]
+    result = host.call("list")
+    assert rule_of(result) == "(isolation)"
+    assert "secret" not in str(result)
+    assert [line.outcome for line in host.log()] == ["withheld"]
+
+
+def test_an_identity_in_metadata_is_set_and_never_rewritten(host, server):
+    host.call("add", {"text": "tea", "metadata": {"topic": "drinks"}})
+    for other in "bob", "", "*", None, ["alice", "bob"], "Alice":
+        host.call("add", {"text": "planted", "metadata": {"user": other}})
+    assert {row["metadata"]["user"] for row in server.rows.values()} == {"alice"}
+    assert server.rows["m1"]["metadata"] == {"topic": "drinks", "user": "alice"}
+    assert rule_of(host.call("wipe", {"user": "bob"})) == "(isolation)"
+    assert "tea" in server.texts("alice")
+
+
+@pytest.mark.parametrize("isolate", [True, False])
+@pytest.mark.parametrize("scope", ["", " ", "*", "null"])
+def test_a_scope_that_could_mean_everybody_is_refused(host, server, scope, isolate):
+    host.configure(isolate=isolate)
+    assert decision_of(host.call("wipe", {"user": scope}))["decision"] == "deny"
+    assert server.received == []
+
+
+def test_a_tool_that_the_profile_lacks_or_no_longer_fits_is_hidden(host, server):
+    (id,) = server.fill("alice", 1)
+    server.arguments["get"]["everyone"] = "boolean"  # A delete relies on this one.
+    assert rule_of(host.call("unprofiled")) == "(hidden)"
+    assert rule_of(host.call("delete", {"id": id})) == "(hidden)"
+    assert server.received == []
+
+
+def test_a_user_cannot_undo_anothers_call_or_learn_of_it(host, server):
+    server.fill("bob", 1)
+    id = host.call("wipe", user="bob")["_meta"]["backstay/undo"]["id"]
+    answers = [host.call("backstay_undo", given) for given in ({"id": id}, {"id": ["x"]}, {})]
+    assert answers == 3 * [host.call("backstay_undo", {"id": "unknown"})]
+    assert answers[0]["isError"]
+    assert server.rows == {}
+
+
+@pytest.mark.parametrize("user", ["", " ", "*", "null", "bob ", "bob\0", "b\u200bob", "x" * 257])
+def test_ids_that_mean_nobody_or_everybody_are_no_users(user):
+    with pytest.raises(BadInput, match="A user id cannot"):
+        check_user(user)
