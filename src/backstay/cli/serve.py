@@ -21,8 +21,8 @@ def serve(host: str, port: int, config: Path, store: str | None) -> None:
     """Guard the configured servers over HTTP, each at /mcp/<name>/."""
     from backstay.gateway.config import load_config
     from backstay.gateway.http import server
-    from backstay.gateway.reloading import WatchedFile
     from backstay.gateway.tasks import run_until_stopped
+    from backstay.reloading import WatchedFile
 
     watched = WatchedFile(config, load_config)
     watched.load()

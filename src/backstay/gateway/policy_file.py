@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from backstay.documents import Node, read_document
 from backstay.errors import BadInput
 from backstay.gateway.config import USER, ServerEntry, url_from
-from backstay.gateway.reloading import WatchedFile
 from backstay.policy.load import load_policy
 from backstay.policy.model import Policy
 from backstay.profiles.model import Profile
+from backstay.reloading import WatchedFile
 
 log = logging.getLogger("backstay")
 

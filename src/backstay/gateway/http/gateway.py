@@ -17,7 +17,6 @@ from backstay.gateway.exchange import STOPPING
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
 from backstay.gateway.policy_file import PolicyFile
-from backstay.gateway.reloading import POLL_SECONDS, WatchedFile
 from backstay.gateway.tasks import spawn
 from backstay.gateway.undoing import Undoer
 from backstay.gateway.upstream.link import Link
@@ -25,6 +24,7 @@ from backstay.gateway.upstream.pool import Pool
 from backstay.guard.caller import Caller
 from backstay.guard.entries import new_id
 from backstay.protocol.messages import BUSY, MODERN_VERSION
+from backstay.reloading import POLL_SECONDS, WatchedFile
 from backstay.settings import settings
 from backstay.store.contract import Store, StoreError
 from backstay.store.snapshots import Snapshot

@@ -15,11 +15,11 @@ from backstay.gateway.http import endpoint
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.http.replies import Refused, json_reply
 from backstay.gateway.http.signin import check_origin
-from backstay.gateway.reloading import WatchedFile
 from backstay.gateway.tasks import spawn
 from backstay.gateway.upstream.launch import find_program
 from backstay.gateway.upstream.web import close_client
 from backstay.guard.backend import NotSent
+from backstay.reloading import WatchedFile
 from backstay.settings import settings
 from backstay.store.contract import StoreError
 from backstay.store.opening import open_store
