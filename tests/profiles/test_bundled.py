@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from backstay.cli import main
 from backstay.policy.cases import read_tools
-from backstay.profiles.load import bundled_names, load_profile
+from backstay.profiles.load import load_profile
 from tests.policy.helpers import ask, load
 from tests.support.outside import Mem0
 from tests.support.wire import decision_of
@@ -15,7 +15,7 @@ def policy(profile, isolate=True):
     return f'version: "1"\ndefault: allow\nprofile: {profile}\nisolate: {json.dumps(isolate)}\n'
 
 
-@pytest.mark.parametrize("name", bundled_names())
+@pytest.mark.parametrize("name", ["mem0", "server-memory", "claude-memory"])
 def test_it_covers_the_recorded_tool_list(name, shared_data):
     profile, live = load_profile(name), read_tools(shared_data / "tool-lists" / f"{name}.json")
     assert {tool for tool in profile.tools if profile.fits(tool, live)} == set(live)
