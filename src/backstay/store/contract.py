@@ -9,6 +9,7 @@ from backstay.errors import BackstayError
 from backstay.policy.decision import Charge, Verdict
 from backstay.protocol.strict_json import Json
 from backstay.store.approvals import Approvals
+from backstay.store.pins import Pins
 from backstay.store.snapshots import Sealing, Snapshots
 
 # Charges by the key of the counter that each one goes to.
@@ -96,7 +97,7 @@ class Lease(Struct, frozen=True):
     holder: str
 
 
-class Store(Approvals, Snapshots, Protocol):
+class Store(Approvals, Pins, Snapshots, Protocol):
     async def commit(
         self,
         entry: Entry,

@@ -142,6 +142,21 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE INDEX leases_by_key ON leases (key)",
         "CREATE TABLE digest_key (key BLOB NOT NULL)",
     ),
+    (
+        """CREATE TABLE pins (
+            number INTEGER PRIMARY KEY,
+            server TEXT NOT NULL,
+            tool TEXT NOT NULL,
+            digest TEXT NOT NULL,
+            revision INTEGER NOT NULL,
+            accepted INTEGER NOT NULL,
+            per_user INTEGER NOT NULL,
+            time REAL NOT NULL,
+            definition BLOB NOT NULL,
+            UNIQUE (server, tool, digest)
+        )""",
+        "CREATE INDEX pins_by_revision ON pins (server, revision)",
+    ),
 ]
 
 

@@ -17,6 +17,7 @@ from backstay.store.contract import (
     Refusal,
     Verification,
 )
+from backstay.store.pins import Pin
 from backstay.store.snapshots import RecordState, SavedRecord, Sealing, Snapshot, SnapshotState
 from backstay.store.sqlite import (
     approvals,
@@ -25,6 +26,7 @@ from backstay.store.sqlite import (
     erasing,
     grants,
     log,
+    pins,
     snapshots,
     tickets,
 )
@@ -146,6 +148,18 @@ class SqliteStore:
 
     async def answer_approval(self, approval_id: str, result: Json | None, close: bool) -> None:
         await self._access.write(approvals.answer, approval_id, result, close)
+
+    async def add_pins(self, seen: Sequence[Pin]) -> None:
+        await self._access.write(pins.add, seen)
+
+    async def pins(self, server: str | None = None) -> list[Pin]:
+        return await self._access.scan(pins.matching, server)
+
+    async def accept_pins(self, changes: Sequence[Pin]) -> bool:
+        return await self._access.write(pins.accept, changes)
+
+    async def pins_revision(self, server: str) -> int:
+        return self._access.look_up(pins.revision, server)
 
     async def snapshot(self, snapshot_id: str) -> Snapshot | None:
         return self._access.look_up(snapshots.by_id, snapshot_id)
