@@ -9,6 +9,7 @@ CLASSES = {
     "Team": "members",
     "Workflow": "",
     "Step": "",
+    "DiscordClient": "agent team",
     "AgentOS": "",
     "AuthorizationConfig": "",
     "MemoryManager": "model system_message memory_capture_instructions additional_instructions "
@@ -17,6 +18,8 @@ CLASSES = {
     "enable_delete_memory",
     "LearningMachine": "db model knowledge user_profile user_memory session_context "
     "entity_memory learned_knowledge decision_log namespace",
+    "DecisionLogConfig": "",
+    "DecisionLogStore": "config",
     "UserMemoryConfig": "",
     "UserMemoryStore": "config",
     "EntityMemoryConfig": "",

@@ -6,11 +6,11 @@ from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from backstay.risk.agno_audit.catalog import CLASSES, DIRECT_TASKS, METHODS, RUNNERS, kind_of
 from backstay.risk.agno_audit.values import (
+    Block,
     Branch,
     Call,
     Class,
@@ -38,7 +38,6 @@ class Expressions(ABC):
         self.module = Module(file)
         self.scope: Scope = ChainMap({"dict": Imported("dict")})
         self.branch: Branch = ()
-        self.branches = count()
 
     @abstractmethod
     def invoke(self, function: Function, arguments: Thing, receiver: object = None) -> object: ...
@@ -50,11 +49,11 @@ class Expressions(ABC):
     def loop(self, target: ast.expr, over: ast.expr) -> None: ...
 
     @contextmanager
-    def inside(self, scope: Scope, *, branching: bool = False) -> Iterator[None]:
+    def inside(self, scope: Scope, block: Block | None = None) -> Iterator[None]:
         before = self.scope, self.branch
         self.scope = scope.new_child()
-        if branching:
-            self.branch += (next(self.branches),)
+        if block:
+            self.branch += (block,)
         yield
         self.scope, self.branch = before
 
@@ -121,7 +120,7 @@ class Expressions(ABC):
                 made.rest = made.fields.pop(0, None)
                 return made
             case ast.Lambda():
-                with self.inside(self.scope, branching=True):
+                with self.inside(self.scope, Block("entry")):
                     self.scope.update({a.arg: Unknown(a, self.branch) for a in node.args.args})
                     self.value(node.body)
             case _:
@@ -168,6 +167,8 @@ class Expressions(ABC):
     def spread(self, into: Thing, source: object, node: ast.expr) -> None:
         readable = isinstance(source, Thing) and source.kind in ("list", "dict")
         if not (readable and isinstance(source, Thing) and len(source.fields) <= MAX_ITEMS):
+            if into.kind == "dict":  # It may override any key.
+                into.fields.clear()
             self.blur(into, node)
             return
         into.rest = source.rest or into.rest
@@ -247,10 +248,16 @@ class Expressions(ABC):
             return copy
         elif method == "get" and first and first.value in container.fields:
             return container.fields[first.value].value
+        elif method == "setdefault" and first and isinstance(key := first.value, str):
+            if key not in container.fields and (default := arguments.fields.get(1)):
+                unseen = [container.rest.value] if container.rest else []
+                self.store(container, key, either([default.value, *unseen], node), node)
+        elif method == "pop" and first and isinstance(first.value, str):
+            if entry := container.fields.pop(first.value, None):
+                return entry.value
         elif method in ("pop", "setdefault", "insert", "remove", "clear", "popitem"):
+            container.fields.clear()
             self.blur(container, node)
-            if method == "pop" and container.kind == "dict" and first:
-                container.fields.pop(first.value, None)
         return Unknown(node, self.branch)
 
     def update(self, container: Thing, arguments: Thing, node: ast.Call) -> None:

@@ -78,7 +78,8 @@ PAST_SESSIONS = Hazard(
 )
 SHARED_HISTORY = Hazard(
     "shared-history",
-    "Runs with no session_id share one session, so one user's turns enter another's history.",
+    "Runs with no session_id, or a fixed one, share a session, so one user's turns enter "
+    "another's history.",
     f"Pass each user's own session_id to every run. {UNCOVERED}",
 )
 UNREAD_ARGUMENTS = Hazard(

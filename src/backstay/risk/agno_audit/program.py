@@ -22,16 +22,21 @@ class Program:
             self._link(thing)
         for module in modules:
             for call in module.calls:
-                call = call._replace(receiver=self.resolve(call.receiver, module.file))
-                if module.imports_agno or isinstance(call.receiver, Thing):
-                    self._link(call.arguments)
-                    self.calls.append(call)
-                    self.calls_on[call.receiver].append(call)
+                self._link(call.arguments)
+                for receiver in options(self.resolve(call.receiver, module.file)):
+                    if module.imports_agno or isinstance(receiver, Thing):
+                        self.calls.append(call._replace(receiver=receiver))
+                        self.calls_on[receiver].append(call)
         for thing in self.things:
             self.parts[thing] = list(self._parts(thing))
             for part in self.parts[thing]:
                 self.holders[part].append(thing)
-        given = [(self.resolve(v, m.file), sure) for m in modules for v, sure in m.protected]
+        given = [
+            (option, sure)
+            for module in modules
+            for value, sure in module.protected
+            for option in options(self.resolve(value, module.file))
+        ]
         self.surely = self._covered([value for value, sure in given if sure])
         self.perhaps = self._covered([value for value, _ in given])
 
@@ -63,9 +68,8 @@ class Program:
         seen, pending = {thing}, [thing]
         while pending:
             holder = pending.pop()
-            for item in holder.items():
-                for option in options(item):
-                    part = self.resolve(option, holder.file)
+            for item in (option for value in holder.items() for option in options(value)):
+                for part in options(self.resolve(item, holder.file)):
                     if isinstance(part, Thing) and part not in seen:
                         seen.add(part)
                         if part.kind in ("list", "dict"):
@@ -77,15 +81,16 @@ class Program:
         """A part is not covered while an unprotected agent holds it too."""
         runners = [thing for thing in self.things if thing.kind in RUNNERS]
         roots = set(given)
-        covered = self._reach([runner for runner in runners if runner in roots])
-        exposed = self._reach([runner for runner in runners if runner not in covered], covered)
+        covered = self.reach([runner for runner in runners if runner in roots])
+        exposed = self.reach([runner for runner in runners if runner not in covered], members=False)
         return covered - exposed
 
-    def _reach(self, roots: list[Thing], covered: set[Thing] | None = None) -> set[Thing]:
+    def reach(self, roots: list[Thing], *, members: bool = True) -> set[Thing]:
+        """The roots and all that they hold, at any depth."""
         reached, pending = set(roots), list(roots)
         while pending:
             for part in self.parts.get(pending.pop(), ()):
-                if part not in reached and not (covered and part.kind in RUNNERS):
+                if part not in reached and (members or part.kind not in RUNNERS):
                     reached.add(part)
                     pending.append(part)
         return reached

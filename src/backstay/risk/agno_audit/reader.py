@@ -6,6 +6,7 @@ from pathlib import Path
 from backstay.risk.agno_audit.catalog import CLASSES, kind_of
 from backstay.risk.agno_audit.expressions import PROTECT, Expressions, named
 from backstay.risk.agno_audit.values import (
+    Block,
     Class,
     Field,
     Function,
@@ -59,7 +60,7 @@ class Reader(Expressions):
                 owner.instance = self.new(owner.kind, owner.node.lineno)
                 owner.instance.own_class = owner
             receiver = owner.instance
-        with self.inside(self.scope, branching=function.node.name != "__init__"):
+        with self.inside(self.scope, None if function.node.name == "__init__" else Block("entry")):
             arguments = self.new("list", function.node.lineno)
             arguments.rest = Field(Unknown(function.node.args), function.node.lineno)
             self.invoke(function, arguments, receiver)
@@ -132,7 +133,7 @@ class Reader(Expressions):
                 if (answer := truth(self.value(node.test))) is None:
                     self.alternatives([node.body, node.orelse], node)
                 else:  # Both sides are audited, but only one decides what names stand for.
-                    with self.inside(self.scope, branching=True):
+                    with self.inside(self.scope, Block("condition")):
                         self.block(node.orelse if answer else node.body)
                     self.block(node.body if answer else node.orelse)
             case ast.For() | ast.AsyncFor():
@@ -143,7 +144,9 @@ class Reader(Expressions):
                 self.block(node.orelse)
             case ast.While():
                 self.value(node.test)
-                self.alternatives([node.body, node.orelse], node)
+                self.branch += (Block("loop"),)
+                self.alternatives([node.body, node.orelse], node, branching=False)
+                self.branch = self.branch[:-1]
             case ast.Try() | ast.TryStar():
                 self.block(node.body + node.orelse)
                 self.alternatives([[], *(handler.body for handler in node.handlers)], node)
@@ -166,7 +169,7 @@ class Reader(Expressions):
         """After one of several blocks, a name stands for whatever any of them left in it."""
         outcomes: list[Scope] = []
         for block in blocks:
-            with self.inside(self.scope, branching=branching):
+            with self.inside(self.scope, Block("condition") if branching else None):
                 self.block(block)
                 outcomes.append(self.scope)
         assigned: dict[str, list[object]] = {}
@@ -184,7 +187,7 @@ class Reader(Expressions):
         if isinstance(items, Thing) and items.kind == "list":
             self.assign(target, either(items.items(), target))
         else:
-            self.branch += (next(self.branches),)
+            self.branch += (Block("loop"),)
             self.assign(target, Unknown(target, self.branch))
 
     def assign(self, target: ast.expr, value: object) -> None:

@@ -17,7 +17,7 @@ from backstay.risk.agno_audit.values import (
     any_of,
     opposite,
     options,
-    runs_once,
+    repeats,
     truth,
 )
 
@@ -183,6 +183,7 @@ class Rules:
         )
         for name in ("entity_memory", "learned_knowledge"):
             given = machine.get(name).value
+            enabled: Condition
             if name == "learned_knowledge" and truth(given) is False:
                 name = "knowledge"  # Passing it turns learned knowledge on.
                 enabled = machine.fields.get(name, Field(None, 0)).value is not None, ""
@@ -215,7 +216,9 @@ class Rules:
         ]
         isolated = any_of([on(server, name)[0], *older])
         off = opposite(isolated), f"the value of {name}"
-        yield from report(hazards.OS_UNISOLATED, server, name, off)
+        dbs = (truth(part.get("db").value) is not False for part in self.program.reach([server]))
+        stores = any(dbs) or None, "whether it has a db"
+        yield from report(hazards.OS_UNISOLATED, server, name, off, stores)
         authorized, doubt = on(server, "authorization")
         unverified = opposite(authorized), doubt
         yield from report(hazards.OS_UNVERIFIED, server, name, (bool(isolated), ""), unverified)
@@ -236,37 +239,21 @@ class Rules:
             hazards.PAST_SESSIONS, runner, name, stated(runner, name), self.anonymous(runner)
         )
         runs = self.runs(runner)
-        unnamed = [run for run in runs if truth(run.get("session_id").value) is False]
-        shared = self.several_users(runner, unnamed)
+        sessions: dict[object, list[Thing]] = {}
+        for run in runs:
+            session = run.get("session_id").value or runner.get("session_id").value
+            if truth(run.get("session_id").value) is not None:
+                sessions.setdefault(session, []).append(run)
+        answer = any_of(several_users(runner, *session) for session in sessions.items())
         if not runs:  # A team, a workflow and AgentOS each name the session of every run.
-            shared = False if self.program.holders[runner] else None
-        doubt = "whether several users share this object, with no session_id"
-        name = next((f for f in HISTORY_FLAGS if stated(runner, f)[0] is not False), "")
-        if name:
-            yield from report(
-                hazards.SHARED_HISTORY, runner, name, stated(runner, name), (shared, doubt)
-            )
-            return
-        for run in unnamed:
-            name, call = HISTORY_FLAGS[0], replace(run, kind="run")
-            yield from report(
-                hazards.SHARED_HISTORY, call, name, stated(run, name), (shared, doubt)
-            )
-
-    def several_users(self, runner: Thing, runs: list[Thing]) -> bool | None:
-        users = {user for run in runs for user in options(run.get("user_id").value)}
-        unknown = [user for user in users if isinstance(user, Unknown)]
-        # A fixed session_id is shared even by objects that are made for one request each.
-        since = () if truth(runner.get("session_id").value) else runner.branch
-        if any(not runs_once(user.branch, since) for user in unknown):
-            return True
-        names = {ast.dump(u.node) if isinstance(u, Unknown) else u for u in users}
-        if len(names - {None}) > 1:
-            return True
-        repeated = (
-            r for r in runs if r.get("user_id").value is None and not runs_once(r.branch, since)
-        )
-        return None if any(repeated) and runner.get("user_id").value is None else False
+            answer = False if self.program.holders[runner] else None
+        shared = answer, "whether several users run it in one session"
+        flags = [(runner, flag) for flag in HISTORY_FLAGS]
+        flags += [(replace(run, kind="run"), HISTORY_FLAGS[0]) for run in runs]
+        for thing, flag in flags:
+            if stated(thing, flag)[0] is not False:
+                yield from report(hazards.SHARED_HISTORY, thing, flag, stated(thing, flag), shared)
+                return
 
     def check_call(self, call: Call) -> Findings:
         receiver, method, arguments = call
@@ -291,6 +278,20 @@ class Rules:
             yield from report(
                 hazards.CLEAR_CALL, site, method, self.bare(receiver), self.wipeable(receiver)
             )
+
+
+def several_users(runner: Thing, session: object, runs: list[Thing]) -> bool | None:
+    """Whether these runs, which are all in one session, are for more than one user."""
+    # A session with a fixed name is shared even by agents that are made for one request each.
+    since = () if isinstance(session, str) else runner.branch
+    given = (run.get("user_id").value or runner.get("user_id").value for run in runs)
+    users = {user for value in given for user in options(value)}
+    if any(isinstance(u, Unknown) and repeats(u.branch, since, "loop", "entry") for u in users):
+        return True
+    if len({ast.dump(u.node) if isinstance(u, Unknown) else u for u in users} - {None}) > 1:
+        return True
+    served = None in users and any(repeats(run.branch, since, "entry") for run in runs)
+    return None if served else False
 
 
 def untraced(value: object) -> bool:

@@ -5,13 +5,21 @@ from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 MAX_OPTIONS = 32
 
 Scope = ChainMap[str, object]
-# The blocks around a place in the code that may run any number of times, outermost first.
-Branch = tuple[int, ...]
+
+
+@dataclass(eq=False)
+class Block:
+    """Code that may not run exactly once. An "entry" is a function that other code calls."""
+
+    kind: Literal["condition", "loop", "entry"]
+
+
+Branch = tuple[Block, ...]  # The blocks around a place in the code, outermost first.
 
 
 @dataclass(eq=False)
@@ -108,9 +116,7 @@ def either(values: Iterable[object], node: ast.AST) -> object:
 
 def truth(value: object) -> bool | None:
     """None means that the source does not tell."""
-    answers = {
-        None if isinstance(v, Unknown | Imported | Method) else bool(v) for v in options(value)
-    }
+    answers = {None if isinstance(v, Unknown | Imported) else bool(v) for v in options(value)}
     return answers.pop() if len(answers) == 1 else None
 
 
@@ -130,3 +136,8 @@ def all_of(answers: Iterable[bool | None]) -> bool | None:
 def runs_once(branch: Branch, since: Branch) -> bool:
     """Whether code in `branch` runs exactly once for an object that was made in `since`."""
     return since[: len(branch)] == branch
+
+
+def repeats(branch: Branch, since: Branch, *kinds: str) -> bool:
+    """Whether blocks of these kinds can run that code again for the same object."""
+    return any(block.kind in kinds and block not in since for block in branch)
