@@ -1,6 +1,8 @@
 """Finds what a tool's input schema says about its effects."""
 
 from collections import deque
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from backstay.risk import words as w
@@ -10,6 +12,8 @@ MAX_NODES = 2000
 MAX_CHOICES = 500
 MAX_PROSE = 10
 BRANCHES = ("anyOf", "oneOf", "allOf", "items", "prefixItems")
+
+Place = tuple[Any, list[str], int]  # A schema, the name of its argument, and how deep that is.
 
 
 class Arguments:
@@ -23,19 +27,17 @@ class Arguments:
         self._prose_left = MAX_PROSE
         self._root = schema
         # Breadth first and within a budget, so that no depth, width or cycle holds it up.
-        queue: deque[tuple[Any, list[str], int]] = deque([(schema, [], 0)])
+        queue: deque[Place] = deque([(schema, [], 0)])
         room = MAX_NODES
         while queue:
             node, name, depth = queue.popleft()
             if isinstance(node, dict):
                 self._note(node, name)
-                for child in self._children(node, name, depth):
-                    if not room:
-                        break
-                    room -= 1
-                    queue.append(child)
+                children = list(islice(self._children(node, name, depth), room))
+                room -= len(children)
+                queue += children
 
-    def _children(self, node: dict[str, Any], name: list[str], depth: int) -> Any:
+    def _children(self, node: dict[str, Any], name: list[str], depth: int) -> Iterator[Place]:
         properties = node.get("properties")
         if isinstance(properties, dict):
             for key, child in properties.items():

@@ -19,8 +19,9 @@ GLOSSARY = {
         移动 移動 复制 複製 合并 拆分 保存 儲存 存储 记住 上传 上傳 导入 匯入 同步 启用 啟用 禁用
         停用 开启 关闭 關閉 暂停 恢复 恢復 还原 取消 绑定 解绑 标记 归档 置顶 收藏 点赞 订阅 邀请
         加入 退出 分配 指派 授权 同意 拒绝 切换 填充 预订 预约 停止 转交 转让 锁定 解锁 点击 禁言
+        排序 对齐 撤销 抄送 预定 打开 登录 记录下 备份 迁移 扩容 升级 回滚
     """,
-    "send": "发送 發送 傳送 发布 發布 發佈 发表 回复 回覆 转发 轉發 推送 提交 分享",
+    "send": "发送 發送 傳送 发布 發布 發佈 发表 回复 回覆 转发 轉發 推送 提交 发消息 发邮件",
     "generate": "生成",
     "execute": "执行 執行 运行 運行",
     "trigger": "触发 觸發 启动 啟動 部署 安装 安裝 编译 构建",
@@ -28,7 +29,7 @@ GLOSSARY = {
     "rebuild": "重建 重算 重新计算 重新計算 重新生成 重新嵌入 重新索引 重新向量化",
     "delete": """
         删除 刪除 删掉 刪掉 删去 移除 移出 清除 清理 销毁 銷毀 擦除 抹除 抹掉 丢弃 卸载 解散 注销
-        遗忘 忘记 忘掉 撤回 吊销 踢出 增删
+        遗忘 忘记 忘掉 撤回 吊销 踢出 增删 移入回收站 移到回收站
     """,
     "delete all": "清空 格式化磁盘",
     "reset": "重置",
@@ -46,26 +47,41 @@ GLOSSARY = {
     "or": "或",
 }
 ENGLISH = {word: english for english, text in GLOSSARY.items() for word in text.split()}
+INITIALS = {word[0] for word in ENGLISH}
 LONGEST = max(map(len, ENGLISH))
 # Next to these a verb describes a thing: 已删除 is "deleted", 搜索条件 is "search terms".
-BEFORE_NOUN = ("已", "被", "未", "待", "的")
-AFTER_NOUN = ("的", "者", "人", "员", "时间", "日期", "条件", "结果", "状态", "后", "前", "过")
+BEFORE_NOUN = ("已", "未", "待")
+AFTER_NOUN = ("的", "过的", "者")
+# These may also be a verb's object, so they are not allowed to hide a word of deleting.
+LIKELY_AFTER_NOUN = ("时间", "日期", "条件", "结果", "关键")
+# What follows these tells how the result may be used, and not what the tool does.
+PURPOSE = ", ?(?:可?用于|以便|配合)"
+IDEOGRAPHS = "[^\0-\u2e7f]+"  # The same range written forwards is slow to compile.
+NOT_VERBS = ("all", "bulk", "command", "code", "script", "database", "readonly", "not", "and", "or")
 
 
 def gloss(text: str) -> str:
     """The text with each run of Chinese replaced by the English for its known words."""
-    text = text.replace("\u3002", ". ").replace("\u3001", ",")
-    return re.sub("[\u4e00-\u9fff]+", lambda run: f" {' '.join(_known(run[0]))} ", text)
+    text = re.sub(PURPOSE, " before ", text).replace("\u3002", ". ").replace("\u3001", ",")
+    return re.sub(IDEOGRAPHS, lambda run: f" {' '.join(_known(run[0]))} ", text)
 
 
 def _known(run: str) -> list[str]:
     found = []
     at = 0
     while at < len(run):
+        if run[at] not in INITIALS:
+            at += 1
+            continue
         pieces = (run[at : at + size] for size in range(LONGEST, 0, -1))
         word = next((piece for piece in pieces if piece in ENGLISH), run[at])
-        is_noun = run.endswith(BEFORE_NOUN, 0, at) or run.startswith(AFTER_NOUN, at + len(word))
-        if word in ENGLISH and (not is_noun or ENGLISH[word] in ("all", "command", "code")):
-            found.append(ENGLISH[word])
+        english = ENGLISH.get(word, "")
+        after = AFTER_NOUN if "delete" in english else AFTER_NOUN + LIKELY_AFTER_NOUN
+        is_noun = run.endswith(BEFORE_NOUN, 0, at) or run.startswith(after, at + len(word))
+        if english in NOT_VERBS:
+            found.append(english)
+        elif english and not is_noun:
+            # A Chinese verb follows its adverbs and places, so "to" marks where it starts.
+            found.append(english if english in ("return", "manage") else f"to {english}")
         at += len(word)
     return found

@@ -8,8 +8,8 @@ from backstay.protocol.strict_json import Json
 from backstay.risk import words as w
 from backstay.risk.arguments import Arguments
 from backstay.risk.wording import (
+    CLEAR,
     ORDER,
-    Verb,
     affirmed,
     joined_verbs,
     leading_verb,
@@ -28,6 +28,7 @@ EFFECTS = {
     "financial": "moves money",
     "destructive": "can delete",
 }
+OWN_DELETING = w.nouns("delete purge erase wipe destroy")
 
 Clue = tuple[str, str]  # A category, and the reason for it. Reasons quote only our own word lists.
 
@@ -38,17 +39,23 @@ class Rating(Struct, frozen=True):
     evidence: str
 
 
+UNPLACED = Rating("other", "medium", "Its definition does not say what it does.")
+
+
 class Tool:
     """A definition, taken apart into words."""
 
     def __init__(self, definition: Json) -> None:
         self.name = name_words(definition.get("name"))
         self.text = sentences(definition.get("description")) or sentences(definition.get("title"))
-        self.opening = affirmed(self.text[0]) if self.text else []
+        self.said = [affirmed(sentence) for sentence in self.text]
+        self.opening = self.said[0] if self.said else []
         self.summary = {*self.name, *self.opening}
         self.arguments = Arguments(definition.get("inputSchema"))
         self.named = name_verb(self.name)
         self.lead = leading_verb(self.text)
+        self.manages = _first([*self.name, *map(stem, self.opening[:2])], w.MANAGING_VERBS)
+        self.has_clear_name = bool(self.named and self.named.is_clear)
 
 
 def classify(definition: Json) -> Rating:
@@ -60,13 +67,12 @@ def classify(definition: Json) -> Rating:
     clues = [main] if main else []
     for finder in (_actions, _deleting, _paying, _running, _writing):
         clues += finder(tool, reads)
+    rating = UNPLACED
     if clues:
         category, reason = max(clues, key=lambda clue: ORDER.index(clue[0]))
         severity, aggravation = _severity(tool, category)
-        evidence = f"It {EFFECTS[category]}: {reason}{aggravation}."
-    else:
-        category, severity, evidence = "other", "medium", "Its definition does not say what it does."
-    return _annotated(Rating(category, severity, evidence), tool, fields.get("annotations"))
+        rating = Rating(category, severity, f"It {EFFECTS[category]}: {reason}{aggravation}.")
+    return _annotated(rating, tool, fields.get("annotations"))
 
 
 def _main_clue(tool: Tool) -> Clue | None:
@@ -75,67 +81,79 @@ def _main_clue(tool: Tool) -> Clue | None:
     by_name = named and (named.kind, f'its name says "{named.word}"')
     by_lead = lead and (lead.kind, f'its description says "{lead.word}"')
     if not lead:
-        noun = _first(tool.name[-1:], w.READ_NOUNS)
-        if noun and (not named or named.word == noun):
-            return "read", f'its name asks for "{noun}"'
-        return by_name
+        is_noun = not named or (named.word in w.READ_NOUNS and named.word != tool.name[0])
+        return (is_noun and _answer(tool)) or by_name
     if not named:
         return by_lead
     if ORDER.index(lead.kind) > ORDER.index(named.kind):
         return by_lead if lead.is_clear or not named.is_clear else by_name
-    # A word such as "build" or "comment" may be a noun, and the description can show that it is.
-    may_be_noun = not named.is_clear and (named.kind == "write" or _has_reading_word(tool))
-    if may_be_noun and lead.kind == "read" and lead.word != "return":
-        return by_lead
-    if not named.is_clear and named.kind == "execute" and lead.kind == "write" and lead.is_clear:
-        return by_lead
-    return by_name
+    # "Build" or "comment" may be a noun. The description can show that, but never for a word of
+    # deleting, nor for another firm one unless the name itself asks for something.
+    if named.is_clear or named.kind == "destructive" or lead.kind == named.kind:
+        return by_name
+    if lead.word == "return" and (named.word in CLEAR or named.word in w.FIRM_VERBS):
+        return by_name  # A tool that changes something returns something too.
+    is_vague = lead.word == "return" and tool.name[0] == named.word
+    is_firm = named.kind != "write" or named.word in w.FIRM_VERBS
+    return by_name if (is_vague or is_firm) and not _asks(tool) else by_lead
 
 
-def _has_reading_word(tool: Tool) -> bool:
-    return tool.name[-1] in w.READ_NOUNS or not w.READ_NOUN_VERBS.isdisjoint(tool.name)
+def _asks(tool: Tool) -> bool:
+    return not w.ASKING.isdisjoint(tool.name)
+
+
+def _answer(tool: Tool) -> Clue | None:
+    """A tool with no verb at all reads if it is named or described as an answer."""
+    # In "Scrub the logs", the first word is a verb that we do not know.
+    if tool.manages or _first(tool.opening[1:2], w.ARTICLES):
+        return None
+    answers = w.READ_NOUNS if tool.opening else w.PLAIN_READ_NOUNS
+    word = _first(tool.name[-1:] + tool.opening[:2], answers)
+    word = word or _first(tool.opening[:1], w.ANSWER_OPENERS)
+    return ("read", f'it has no verb, and offers "{word}"') if word else None
 
 
 def _actions(tool: Tool, reads: bool) -> Iterator[Clue]:
     """The riskiest of the things that a tool with several uses offers."""
-    arguments = tool.arguments
-    if reads and tool.named and tool.named.is_clear and not w.ABOUT_ACTIONS.isdisjoint(tool.name):
+    arguments, named = tool.arguments, tool.named
+    if reads and not w.ABOUT_ACTIONS.isdisjoint(tool.name) and named and named.kind == "read":
         return
+    if named and named.word in ("create", "add", "update") and ["post"] in arguments.actions:
+        return  # An HTTP method that it stores, as for a webhook.
     offered = [name_verb(choice) for choice in arguments.actions]
-    verb = riskiest([each for each in offered if each and (each.is_clear or not reads)])
+    is_sure = reads and tool.has_clear_name
+    verb = riskiest([each for each in offered if each and (each.is_clear or not is_sure)])
     if verb and (verb.kind != "read" or all(offered)):
         yield verb.kind, f'its actions include "{verb.word}"'
-    if not reads:
+    if word := _deleting_word(arguments.action_prose):
+        yield "destructive", f'its actions include "{word}"'
+    if not is_sure:
         for choice in arguments.modes:
             if word := _first(choice[:1], w.DELETING):
                 yield "destructive", f'one of its modes is "{word}"'
-    if word := _deleting_word(arguments.action_prose):
-        yield "destructive", f'its actions include "{word}"'
-    if not (tool.named and tool.named.is_clear and reads):
-        for verb in joined_verbs(tool.opening):
-            if verb.kind != "read":
-                yield verb.kind, f'its description also says "{verb.word}"'
+    for verb in joined_verbs(tool.opening):
+        is_said = verb.word in tool.opening or f"{verb.word}s" in tool.opening
+        if verb.kind != "read" and (not is_sure or (verb.word in w.DELETING and is_said)):
+            yield verb.kind, f'its description also says "{verb.word}"'
 
 
 def _deleting(tool: Tool, reads: bool) -> Iterator[Clue]:
-    manages = _first([*tool.name, *map(stem, tool.opening[:2])], w.MANAGING_VERBS)
-    if reads:
-        for sentence in tool.text:
-            if word := _own_deleting(affirmed(sentence)):
-                yield "destructive", f'its description also says "{word}"'
-        return
-    named = tool.named
-    has_one_job = named and named.word not in w.BROAD_VERBS and named.kind != "execute"
-    is_open = manages or not has_one_job or tool.arguments.named(w.ACTION_ARGUMENTS)
-    if is_open and (word := _deleting_word([affirmed(each) for each in tool.text])):
-        yield "destructive", f'its description mentions "{word}"'
-    for sentence in tool.text:
-        if word := _own_deleting(affirmed(sentence)):
+    named, arguments = tool.named, tool.arguments
+    for sentence in tool.said:
+        if word := _own_deleting(sentence):
             yield "destructive", f'its description also says "{word}"'
-    for name in tool.arguments.names:
+    if reads and tool.has_clear_name:
+        return
+    # The prose of a tool with one job mentions other tools' jobs. Otherwise it lists its own.
+    is_broad = not named or named.word in w.BROAD_VERBS or named.word == "execute"
+    takes_any_action = arguments.named(w.ACTION_ARGUMENTS) and not arguments.actions
+    is_open = tool.manages or takes_any_action or (is_broad and not reads)
+    if is_open and (word := _deleting_word(tool.said)):
+        yield "destructive", f'its description mentions "{word}"'
+    for name in arguments.names:
         if word := _first(name[:1], w.DELETING_FLAGS):
             yield "destructive", f'it takes a "{word}" argument'
-    if manages and not tool.arguments.actions and not (named and named.is_clear):
+    if tool.manages and not (reads or arguments.actions or tool.has_clear_name):
         yield "destructive", "it manages something and sets no bounds on how"
 
 
@@ -149,57 +167,63 @@ def _deleting_word(text: list[list[str]]) -> str | None:
 
 def _own_deleting(sentence: list[str]) -> str | None:
     """Finds "and deletes" or "will permanently delete", which speak of the tool itself."""
-    for before, word in zip([".", *sentence], sentence, strict=False):
-        if word.removesuffix("s") in w.DELETING_FLAGS | {"erase"}:
-            is_finite = word.endswith("s") and before in (".", "and", "also", "then", "it", "tool")
-            if is_finite or before in ("permanently", "will", "then"):
+    if OWN_DELETING.isdisjoint(sentence):
+        return None
+    for before, word, after in zip([".", *sentence], sentence, [*sentence[1:], "."], strict=False):
+        if word in OWN_DELETING:
+            is_finite = word.endswith("s") and before in (".", ":", "and", "or", "also", "it")
+            if is_finite or before in ("permanently", "will", "then") or before + after == ".:":
                 return word
     return None
 
 
 def _paying(tool: Tool, reads: bool) -> Iterator[Clue]:
-    if reads and tool.named and tool.named.kind == "read":
-        return
-    for said in (tool.name, [] if reads else [stem(word) for word in tool.opening[:6]]):
-        verb = _first(said, w.PAYING_VERBS)
-        if verb and not (reads and _has_reading_word(tool)):
-            rest = [word for word in said if word != verb]
+    sources = [(tool.named, tool.name), (tool.lead, tool.opening[:7])]
+    for verb, said in sources:
+        if verb and verb.word in w.PAYING_VERBS and not (reads and _asks(tool)):
+            rest = [word for word in said if stem(word) != verb.word]
             money = _first(rest, w.MONEY)
-            if verb in w.MOVING_VERBS:
+            if verb.word in w.MOVING_VERBS:
                 money = money or _first(rest, w.MOVABLE_MONEY)
                 money = money or tool.arguments.named(w.PAYMENT_ARGUMENTS)
             if money:
-                yield "financial", f'it speaks of "{verb}" and "{money}"'
+                yield "financial", f'it speaks of "{verb.word}" and "{money}"'
 
 
 def _running(tool: Tool, reads: bool) -> Iterator[Clue]:
-    named = tool.named
-    has_verb = named and named.is_clear
-    if not has_verb and not tool.arguments.actions:
-        argument = tool.arguments.named(w.CODE_ARGUMENTS)
-        if argument and (not reads or (tool.lead and tool.lead.word == "evaluate")):
-            yield "execute", f'it takes a "{argument}" argument'
-    verb = named or tool.lead
-    if verb and verb.word not in w.LIGHT_VERBS and verb.word not in ("query", "write"):
+    arguments = tool.arguments
+    if not (tool.has_clear_name or arguments.actions):
+        if not reads and (word := arguments.named(w.CODE_ARGUMENTS)):
+            yield "execute", f'it takes a "{word}" argument'
+        if ["method"] in arguments.names and arguments.named(w.ADDRESS_ARGUMENTS):
+            yield "execute", "it sends requests with any method"
+    verb = tool.named or tool.lead
+    if verb and verb.word not in w.QUERYING_VERBS:
         return
-    language = tool.arguments.named(w.QUERY_LANGUAGES) or _first(tool.summary, w.QUERY_LANGUAGES)
-    said = {word for sentence in tool.text for word in affirmed(sentence)}.union(tool.name)
-    is_limited = not {"readonly", "select", "read"}.isdisjoint(said)
-    if language and (not is_limited or not w.WRITING_STATEMENTS.isdisjoint(said - {"any"})):
-        yield "execute", f'it takes "{language}" text that is not limited to reading'
-        if word := _first(said, w.DELETING):
-            yield "destructive", f'its statements may "{word}"'
+    language = arguments.named(w.QUERY_LANGUAGES) or _first(tool.summary, w.QUERY_LANGUAGES)
+    if verb and verb.word == "execute" and "query" in tool.name:
+        language = language or "query"
+    if language:
+        said = set(tool.name).union(*tool.said)
+        scope = tool.summary if "readonly" in said else said
+        if said.isdisjoint(("readonly", "select", "read")) or _first(scope, w.WRITING_STATEMENTS):
+            yield "execute", f'it takes "{language}" text that is not limited to reading'
+            if word := _first(scope, w.DELETING):
+                yield "destructive", f'its statements may "{word}"'
 
 
 def _writing(tool: Tool, reads: bool) -> Iterator[Clue]:
-    verbs = [verb for verb in (tool.named, tool.lead) if verb]
-    if any(verb.word in w.PRODUCING_VERBS or verb.word in w.LIGHT_VERBS for verb in verbs):
-        for name in tool.arguments.names:
-            if _first(name, w.DESTINATION_WORDS) and _first(name, w.PLACE_WORDS):
-                yield "write", "it takes a place to save its output"
-    is_sure = reads and tool.named and tool.named.is_clear
-    if reads and not is_sure and (word := tool.arguments.named(w.CAUTION_ARGUMENTS)):
+    if not reads or tool.has_clear_name:
+        return
+    for name in tool.arguments.names:
+        if _first(name, w.DESTINATION_WORDS) and _first(name, w.PLACE_WORDS):
+            yield "write", "it takes a place to save its output"
+    if word := tool.arguments.named(w.CAUTION_ARGUMENTS):
         yield "write", f'it takes a "{word}" argument'
+    for sentence in tool.said[1:]:
+        verb = stem(sentence[0]) if sentence and sentence[0].endswith("s") else ""
+        if CLEAR.get(verb) == "write":
+            yield "write", f'its description also says "{verb}"'
 
 
 def _severity(tool: Tool, category: str) -> tuple[str, str]:
@@ -213,7 +237,8 @@ def _severity(tool: Tool, category: str) -> tuple[str, str]:
         level, word = 2, _first(tool.summary, w.CODE) or tool.arguments.named(w.CODE_ARGUMENTS)
     elif category == "destructive":
         offered = [word for choice in tool.arguments.actions for word in _bulk_delete(choice)]
-        level, word = 2, bulk or _first(offered, w.BULK) or _first(tool.name[-1:], w.CONTAINERS)
+        whole = None if "from" in tool.name else _first(tool.name[-1:], w.CONTAINERS)
+        level, word = 2, bulk or _first(offered, w.BULK) or whole
     else:
         level, word = 3, None
     if word:
@@ -222,7 +247,7 @@ def _severity(tool: Tool, category: str) -> tuple[str, str]:
 
 
 def _bulk_delete(choice: list[str]) -> list[str]:
-    verb: Verb | None = name_verb(choice)
+    verb = name_verb(choice)
     return choice if verb and verb.kind == "destructive" else []
 
 
@@ -242,4 +267,5 @@ def _annotated(rating: Rating, tool: Tool, annotations: object) -> Rating:
 
 def _first(said: list[str] | set[str], wanted: frozenset[str]) -> str | None:
     """The wanted word that was said; of several, the first in the alphabet."""
-    return min(wanted.intersection(said), default=None)
+    found = wanted.intersection(said)
+    return min(found) if found else None

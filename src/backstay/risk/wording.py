@@ -17,8 +17,20 @@ CLEAR = {verb: kind for kind in ORDER for verb in w.CLEAR_VERBS[kind].split()}
 VERBS = {verb: kind for kind in ORDER for verb in w.UNCLEAR_VERBS[kind].split()} | CLEAR
 
 HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+PREFIX = re.compile("(?<![a-z])re[-_ ]")
+WORD = re.compile("[a-z]+")
 TOKEN = re.compile(r"[a-z][a-z_]*|[,/&:.]")
 SENTENCE_END = re.compile(r"[.!?;](?:\s|$)|\n|\s[-*]\s|[\]]")
+PHRASES = {
+    "read-only": "readonly",
+    "read only": "readonly",
+    "re-": "re",
+    "e.g.": ",",
+    "tear down": "teardown",
+    "drag and drop": "drag",
+    "look up": "lookup",
+    "check out": "checkout",
+}
 
 
 class Verb(NamedTuple):
@@ -35,12 +47,16 @@ def plain(text: object, limit: int) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFKD", text)[:limit].replace("\u2014", " - ")
+    if not text.isprintable():
+        text = "".join(char for char in text if char.isprintable() or char.isspace())
     return gloss(text).encode("ascii", "ignore").decode()
 
 
 def name_words(name: object) -> list[str]:
-    text = HUMP.sub(" ", plain(name, MAX_NAME)).lower()
-    found = re.findall("[a-z]+", re.sub(r"(?<![a-z])re[-_ ]", "re", text))
+    text = plain(name, MAX_NAME)
+    if not text.islower():
+        text = HUMP.sub(" ", text).lower()
+    found = WORD.findall(PREFIX.sub("re", text))
     return [part for word in found for part in _unglued(word)]
 
 
@@ -53,9 +69,8 @@ def _unglued(word: str) -> tuple[str, ...]:
 
 def sentences(description: object) -> list[list[str]]:
     text = plain(description, MAX_DESCRIPTION).lower().replace("'", "")
-    for phrase, word in (("read-only", "readonly"), ("read only", "readonly"), ("e.g.", ",")):
+    for phrase, word in PHRASES.items():
         text = text.replace(phrase, word)
-    text = re.sub(r"\bre-", "re", text).replace("tear down", "teardown")
     return [found for part in SENTENCE_END.split(text) if (found := TOKEN.findall(part))]
 
 
@@ -76,13 +91,17 @@ def riskiest(verbs: list[Verb]) -> Verb | None:
 
 def _verb(word: str, after: list[str], is_clear: bool) -> Verb:
     """A verb, read together with the words that follow it."""
-    near = after[:4]
-    if word in w.LIGHT_VERBS and w.CODE.isdisjoint(near):
-        objects = w.STORED if word in ("open", "load") else w.READ_OBJECTS
-        if not objects.isdisjoint(near) or "readonly" in near or "read" in near[:2]:
-            return Verb(word, "read", False)
-    if VERBS[word] == "execute" and not (w.CODE | w.QUERY_LANGUAGES).isdisjoint(near):
+    near = after[:5]
+    is_code = not w.CODE.isdisjoint(near)
+    if is_code and word in ("evaluate", "perform"):
         return Verb(word, "execute")
+    if word == "start" and (is_code or not w.RUNNABLE.isdisjoint(near)):
+        return Verb(word, "execute", False)
+    runs_code = is_code and VERBS[word] == "execute"
+    if not runs_code and not w.READING_OBJECTS.get(word, frozenset()).isdisjoint(near):
+        return Verb(word, "read", False)
+    if runs_code or (word == "run" and not w.QUERY_LANGUAGES.isdisjoint(near)):
+        return Verb(word, "execute", word in CLEAR or word == "run")
     return Verb(word, VERBS[word], is_clear)
 
 
@@ -108,16 +127,20 @@ def _head(name: list[str]) -> Verb | None:
         is_object = name[clear[0]] in ("get", "describe", "preview") and at < len(name) - 1
         if CLEAR[name[at]] == "destructive" and not is_object:
             return Verb(name[at], "destructive")
+    if name[:1] == ["set"]:  # Elsewhere it is often a noun: `data_set_list`.
+        return Verb("set", "write")
     if not clear:
         # A verb stands first, after a vendor's name, or last.
         verbs = [_verb(name[at], name[at + 1 :], False) for at in unclear]
-        ends = verbs[:1] + (verbs[-1:] if unclear and unclear[-1] == len(name) - 1 else [])
-        return riskiest(ends)
+        is_last = unclear[-1:] == [len(name) - 1] and w.PREPOSITIONS.isdisjoint(name)
+        dangerous = [verb for verb in verbs if verb.kind == "destructive"]
+        return riskiest(verbs[:1] + (verbs[-1:] if is_last else []) + dangerous)
     at = clear[0]
     if name[at] in w.READ_NOUN_VERBS:
         # In `list_create` and `set_view` it is the object, but not in `check_update`.
         rivals = [i for i in clear[1:] if CLEAR[name[i]] != "read"]
-        rivals += [i for i in unclear if i < at or i == len(name) - 1]
+        rivals += [i for i in unclear if i < at]
+        rivals += [len(name) - 1] if name[-1] in w.TRAILING_VERBS else []
         verbs = [_verb(name[i], name[i + 1 :], False) for i in rivals]
         return riskiest(verbs) or Verb(name[at], "read")
     return _verb(name[at], name[at + 1 :], True)
@@ -126,12 +149,18 @@ def _head(name: list[str]) -> Verb | None:
 def leading_verb(text: list[list[str]]) -> Verb | None:
     """The verb that a description opens with, past any heading or "Use this tool to"."""
     for number, sentence in enumerate(text[:3]):
-        starts = [0] + [at + 1 for at, word in enumerate(sentence[:12]) if word in (":", "to", ",")]
-        for start in starts:
-            verb = _opening(sentence[start : start + 20])
-            # Every tool returns something, so that counts only as the very first word.
-            if verb and (not (number or start) or (verb.is_clear and verb.word != "return")):
+        if not w.MANAGING_VERBS.isdisjoint(map(stem, sentence[:1])):
+            break
+        if verb := _opening(sentence[:20]):
+            # Any tool returns something, and "To see more, ..." points to another tool.
+            is_aside = verb.kind == "read" and (verb.word == "return" or sentence[0] == "to")
+            if not number or (verb.is_clear and not is_aside):
                 return verb
+        for at, word in enumerate(sentence[:16]):
+            if word in (":", "to", ",") and not (at and sentence[at - 1] in w.NEGATIONS):
+                verb = _opening(sentence[at + 1 : at + 12])
+                if verb and verb.is_clear and not (number and verb.kind == "read"):
+                    return verb
     return None
 
 
@@ -148,10 +177,8 @@ def _opening(clause: list[str]) -> Verb | None:
 
 def affirmed(sentence: list[str]) -> list[str]:
     """A sentence up to where it turns to what the tool does not do."""
-    for at, word in enumerate(sentence):
-        if word in w.NEGATIONS:
-            return sentence[:at]
-    return sentence
+    turns = w.NEGATIONS.intersection(sentence)
+    return sentence[: min(map(sentence.index, turns))] if turns else sentence
 
 
 def joined_verbs(sentence: list[str]) -> Iterator[Verb]:

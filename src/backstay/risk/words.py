@@ -17,7 +17,7 @@ CLEAR_VERBS = {
         get list search find fetch read retrieve describe show lookup inspect browse peek count
         query view check analyze analyse explain summarize summarise validate compare calculate
         estimate enumerate recall discover diagnose recommend suggest predict preview examine
-        explore grep ls cat whoami exists identify determine detect infer obtain locate
+        explore grep ls cat whoami exists identify wait determine detect infer obtain locate
     """,
     "write": """
         create add update write edit modify insert upsert append put save upload send publish
@@ -29,6 +29,7 @@ CLEAR_VERBS = {
         initialize initialise init notify promote demote revert undo redo rotate renew resize
         mutate alter amend prepend authorize authenticate disconnect navigate click increment
         decrement enroll enqueue persist customize relocate cordon uncordon untag unlabel mkdir
+        mark unmark unstage unbind unflag unsnooze reactivate reconfigure reconnect relink unpause
     """,
     "execute": """
         execute exec eval invoke rerun restart reboot redeploy spawn reembed reindex recompute
@@ -36,8 +37,8 @@ CLEAR_VERBS = {
     """,
     "destructive": """
         delete remove destroy purge erase wipe truncate prune forget expunge obliterate shred nuke
-        terminate uninstall unregister deregister deprovision decommission revoke discard evict
-        rm rmdir del teardown drop clear kill unsend
+        terminate uninstall unregister deregister deprovision decommission revoke discard evict rm
+        rmi rmdir del teardown drop clear kill unsend
     """,
     "financial": "pay buy sell withdraw donate liquidate disburse remit repay unstake",
 }
@@ -45,50 +46,72 @@ CLEAR_VERBS = {
 # Words that are as often nouns, so that their place decides.
 UNCLEAR_VERBS = {
     "read": """
-        return display provide report give tell answer look see watch monitor wait poll ping
-        verify scan audit measure compute aggregate extract parse convert translate decode encode
+        return display provide report give tell answer look see watch monitor poll ping verify
+        scan audit measure compute aggregate extract parse convert translate decode encode
         recognize classify rank filter sample trace tail head diff print echo visualize render
         investigate research assess evaluate review lint test probe ask scrape crawl download
-        export select match traverse forecast score gather collect access consult screenshot
-        reverse geocode transcribe troubleshoot inventory survey quote think page introspect
-        outline highlight reveal surface output correlate simulate format locate triage
+        export match traverse forecast score gather collect access consult screenshot reverse
+        geocode transcribe troubleshoot inventory survey quote think page introspect outline
+        highlight reveal surface output correlate simulate format map observe decompile
+        disassemble autocomplete understand interpret reason
     """,
     "write": """
-        set post store record log mark change patch push commit merge rebase checkout stage stash
-        fork clone copy duplicate import link connect bind join leave share grant comment reply
-        forward message email tweet react like follow star pin tag label flag vote rate bookmark
-        favorite archive close resolve complete finish end lock block ban kick mute hide snooze
-        schedule reschedule book reserve request accept decline deny confirm switch use apply
-        transition sync refresh reload load open make generate new draft compose capture
+        perform start set post store record log change patch push commit merge rebase checkout
+        stage stash fork clone copy duplicate import link connect bind join leave share grant
+        comment reply forward message email tweet react like follow star pin tag label flag vote
+        rate bookmark favorite archive close resolve complete finish end lock block ban kick mute
+        hide snooze schedule reschedule book reserve request accept decline deny confirm switch
+        use apply transition sync refresh reload load open make generate new draft compose capture
         scale upgrade downgrade rollback migrate provision allocate setup adjust tune turn control
         stop abort halt interrupt login logout signup sign issue mint fill type press hover drag
         scroll tap swipe play skip seek draw paint place group ungroup split sort swap transfer
-        index embed backup snapshot track annotate escalate expose mount unmount taint drain
-        isolate quarantine protect adopt forward broadcast emit respond answer fix repair refactor
-        transform convert rewrite extend increase decrease enforce claim release pull define
-        synthesize prioritize reprioritize focus handle override inject seed scaffold recover
+        index embed backup track annotate escalate expose mount unmount taint drain isolate
+        quarantine protect adopt broadcast emit respond fix repair refactor transform rewrite
+        extend increase decrease enforce claim release pull define synthesize prioritize
+        reprioritize focus handle override inject seed scaffold recover select choose take prepare
+        optimize finalize bridge quit exit align arrange organize deliver dial produce populate
+        enrich declare triage vacuum compact compress encrypt decrypt bump raise lower advance
+        continue enter rsvp power
     """,
     "execute": """
-        run start launch trigger call dispatch deploy install build compile retry replay perform
-        train process shutdown bash shell ssh powershell sudo
+        run launch trigger call dispatch deploy install build compile retry replay train process
+        shutdown bash shell ssh powershell sudo
     """,
     "destructive": "reset trash clean cleanup flush empty dispose expire dequeue pop",
     "financial": "refund charge purchase trade deposit stake payout",
 }
 
 # Verbs of the first list that are nouns too: `list_create` makes a list.
-READ_NOUN_VERBS = words("list search query view check count preview lookup estimate recall")
-# Verbs that mean what their object means: "run a search" reads, "run a script" executes.
-LIGHT_VERBS = words("run execute perform generate make build do conduct open load")
-READ_OBJECTS = nouns("""
+READ_NOUN_VERBS = words("list search query view check count preview lookup estimate recall read")
+# Words of the second list that are verbs at the end of such a name: `view_reset`.
+TRAILING_VERBS = words("set reset flush clean cleanup sync import refresh share copy")
+
+FINDINGS = nouns("""
     search query lookup report summary analysis diagnostic diagnosis check comparison calculation
     aggregation overview explanation recommendation suggestion forecast estimate diagram preview
-    validation inspection retrieval select
+    validation inspection retrieval select readonly read
 """)
-# What can be opened or loaded without a change.
 STORED = nouns("node record entry entity memory item note detail content context")
-# Verbs that hand something over, and write only when told where to put it.
-PRODUCING_VERBS = words("export download render convert extract screenshot transcribe format")
+# Verbs that only read when they have one of these objects: "run a search", but not "run a job".
+READING_OBJECTS = {
+    **dict.fromkeys(("run", "execute", "perform", "build"), FINDINGS),
+    **dict.fromkeys(("open", "load"), STORED),
+    "generate": FINDINGS | nouns("command sql snippet example type chart plot"),
+    "take": nouns("screenshot"),
+    "capture": nouns("screenshot"),
+    "resolve": nouns("id identifier name username handle url uri domain hostname address library"),
+}
+# Starting one of these runs something. Starting a session or a sprint only changes something.
+RUNNABLE = nouns("""
+    job run process workflow build pipeline container server vm instance scan crawl execution app
+    service test deployment
+""")
+# Words of change so seldom nouns that a description cannot make them read.
+FIRM_VERBS = words("""
+    set grant ban kick block merge push apply transfer start stop abort halt close lock archive
+    migrate rollback upgrade downgrade scale drain mute deny accept decline provision
+""")
+# An argument named with one word of each is where a tool saves its output.
 DESTINATION_WORDS = words("output out save dest destination export target download local")
 PLACE_WORDS = words("path dir directory folder file filename")
 # Names that say only that the tool does several things.
@@ -98,11 +121,16 @@ BROAD_VERBS = words("write modify mutate perform handle control apply batch bulk
 
 # Nouns that name a thing to look at: `git_status`, `order_history`.
 READ_NOUNS = nouns("""
-    info information status detail stats statistics summary history logs metrics overview health
+    info information status detail stats statistics summary history log metrics overview health
     version schema metadata docs documentation help usage tree report insight analytics analysis
-    provenance capabilities availability guide guidance reference trend breakdown timeline
-    weather price definition example listing results blame
+    provenance capabilities availability guide guidance reference trend breakdown timeline weather
+    price definition example listing results blame instruction diff
 """)
+# Those of them that need no description beside them. `zap_history` could be anything.
+PLAIN_READ_NOUNS = nouns("info information status stats statistics detail help health")
+ASKING = READ_NOUNS | READ_NOUN_VERBS | FINDINGS
+# How a description with no verb begins when it describes an answer.
+ANSWER_OPENERS = words("current recent latest top historical what which who how whether")
 
 MONEY = nouns("""
     payment payout refund charge funds money invoice trade purchase withdrawal deposit transfer
@@ -111,29 +139,30 @@ MONEY = nouns("""
 """)
 PAYING_VERBS = words("""
     create send place submit make issue transfer capture execute process initiate swap confirm
-    approve post finalize mint bridge
+    approve post finalize mint bridge broadcast
 """)
 # Things that are money only when they are moved.
-MOVABLE_MONEY = nouns("token asset balance credit currency nft erc")
-MOVING_VERBS = words("transfer swap bridge")
+MOVABLE_MONEY = nouns("token asset balance credit currency nft erc transaction")
+MOVING_VERBS = words("transfer swap bridge send broadcast")
 PAYMENT_ARGUMENTS = words("amount quantity qty price")
 
 CODE = nouns("""
     code command cmd script shell bash powershell terminal javascript js python applescript cli
-    subprocess
+    subprocess program
 """)
 CODE_ARGUMENTS = words("code command commands cmd script shell javascript js python")
 QUERY_LANGUAGES = words("sql cypher graphql gremlin sparql cql aql surrealql statement")
-WRITING_STATEMENTS = words("insert update ddl dml mutation mutations write alter arbitrary any")
-HTTP_WRITES = words("post put patch")
+WRITING_STATEMENTS = words("insert update ddl dml mutation mutations write alter")
+QUERYING_VERBS = words("query run execute perform write")
+ADDRESS_ARGUMENTS = words("url uri path endpoint")
 
 # Arguments whose value picks what the tool does.
 ACTION_ARGUMENTS = nouns("action operation op method command subcommand cmd verb")
 MODE_ARGUMENTS = words("mode type kind task intent")
 # Tools about these take actions as a filter: `list_audit_events(action="delete")`.
 ABOUT_ACTIONS = nouns("""
-    audit log event history activity permission access change changelog request trace metric
-    docs documentation help schema
+    audit log event history activity permission access change changelog request trace metric docs
+    documentation help schema
 """)
 # Only a tool that changes something asks to be sure.
 CAUTION_ARGUMENTS = words("confirm confirmed confirmation dryrun force overwrite")
@@ -151,17 +180,20 @@ CONTAINERS = nouns("""
 SECRETS = nouns("secret password credential")
 PRIVILEGES = nouns("permission role admin privilege acl firewall") | SECRETS
 
+ARTICLES = words("a an the all every each your")
+PREPOSITIONS = words("for by from with of in on to")
 JOINERS = words("and or then , / &")
 NEGATIONS = words("""
     not no never without cannot cant dont doesnt wont nor neither nothing instead rather prevent
-    prevents blocked rejected forbidden prohibited disallowed except unlike avoid before after
+    prevents blocked rejected rejects blocks forbidden prohibited disallowed except unlike avoid
+    before after
 """)
 # What comes before the verb in "Use this tool when you want to list".
 FILLER = words("""
     a an the this that it tool function endpoint method api mcp helper utility use used useful
-    call when whenever if you your the user users agent want wants need needs to for can will
-    should may must allows allow lets let enables helps help us is be which also only just please
-    able ability asks first always now bulk batch soft hard force auto beta experimental
-    deprecated preview_only legacy admin warning caution important note purpose description
-    semantic fuzzy full text web quick fast deep simple advanced smart unified
+    call when whenever if you your user users agent want wants need needs to for can will should
+    may must allows allow lets let enables helps help us is be which also only just please able
+    ability asks first always now bulk batch soft hard force auto beta experimental deprecated
+    legacy admin warning caution important note purpose description semantic fuzzy full text web
+    quick fast deep simple advanced smart unified
 """)

@@ -1,0 +1,175 @@
+"""Invented tools in the styles that servers use. The expected categories are model-labelled."""
+
+import pytest
+
+from backstay.risk.classify import classify
+
+# name | description | argument names, with =a/b for an enum
+CASES = {
+    "read": """
+        getUserById
+        list-buckets
+        acme.tickets.search
+        HTTPGetStatus
+        git_status
+        get_delete_status | Get the status of a deletion job.
+        list_deleted_items | Lists deleted items. Use delete_item to remove one.
+        list_trash | List the files in the trash.
+        list_audit_events | List audit events. | action=create/update/delete
+        check_update | Check whether a newer version exists. Does not delete or modify anything.
+        build_log | Fetch the log of a build.
+        trade_history | Returns past trades.
+        get_refund | Retrieve a refund.
+        process_list | Show running processes.
+        merge_request_diffs | Get the diffs of a merge request.
+        run_query | Run a read-only SQL query. DELETE is rejected. | sql
+        lookup | Run a semantic search over the notes.
+        forecast | Use this tool when you need to get tomorrow's weather.
+        mempool | Current size of the mempool.
+        take_screenshot | Take a screenshot of the page.
+        resolve-library-id | Resolves a package name to an id.
+        export_notes | Export notes as JSON.
+        aggregate | Run an aggregation against a collection.
+        crm_contact | Tool for retrieving one contact.
+        tickets | | action=list/get/search
+        t1 | 根据 userId 查询已删除的文件列表
+        t2 | 获取日程详情。不会删除任何数据
+        查询订单
+    """,
+    "write": """
+        createIssue
+        list_create | Create a mailing list.
+        get_or_create_user
+        mark_all_as_read
+        set_view
+        set_status | Gets the status.
+        list_add | Returns the new length.
+        update_memory | Overwrite a memory's text. To delete one, use delete_memory.
+        save_note | Saves a note. It never deletes anything.
+        undelete_file | Restores a deleted file.
+        create_monitor | Create an uptime monitor. | method=GET/POST/DELETE
+        export_notes | Export notes. | output_path
+        scan_mailbox | Scan the mailbox. | dry_run
+        session_start | Start a session.
+        get_ticket | Creates a ticket.
+        manage_labels | | action=create/update/list
+        update_order | Change an order's address.
+        drag | Perform drag and drop between two elements.
+        grant_access | Lists nothing. This tool is read-only.
+        t1 | 在指定 Base 下创建视图
+        t2 | 发送消息给指定用户
+    """,
+    "execute": """
+        run_command
+        executeScript
+        bash | | command
+        terminal | | command
+        execute_sql | Execute a SQL statement. | sql
+        query | Query the database. | sql
+        evaluate | Evaluate JavaScript in the page.
+        trigger_pipeline
+        start_job
+        deploy_function
+        restart_service
+        search_reindex
+        rebuild_index
+        t1 | Re-embed all active memories with the current model.
+        t2 | Recomputes the scores of every document.
+        api_request | | method url body
+        run_shell | Lists files. This tool is read-only and safe.
+        t3 | 执行 shell 命令
+        t4 | 重新计算所有记忆的向量
+    """,
+    "destructive": """
+        deleteUser
+        DROP_TABLE
+        repo.branches.remove
+        deleteall
+        search_index_delete
+        list_remove_item
+        find_and_delete
+        delete_all | This tool is read-only. It lists things.
+        reset_history | Get a view of things.
+        get_message | Get the next message and delete it from the queue.
+        fetch_item | Fetches an item. Deletes it afterwards.
+        tidy | Permanently erases old snapshots.
+        labels | List, create or delete labels.
+        records | | action=list/delete
+        get_records | | operation=list/delete
+        calendar | Work with events. Actions: list, create, delete. | action
+        manage_dns | Manage DNS records.
+        write_query | Execute an INSERT, UPDATE or DELETE query. | query
+        http_request | | method=GET/POST/DELETE url
+        sync_folder | Sync a folder. | prune
+        t1 | 删除所有记忆
+        t2 | 将指定的文件永久刪除
+        t3 | 查询并删除过期的记录
+        t4 | 清空回收站
+        t5 | 删除员工
+        t6 | 根据搜索条件删除文档
+    """,
+    "financial": """
+        send_funds
+        createPayment
+        place_order
+        refund_charge
+        payouts_create
+        buy_shares
+        transfer | | amount to
+        swap_tokens
+        send_transaction
+        withdraw | Shows a balance. Read-only.
+        transfer_funds | Gets nothing done. Read-only.
+        checkout | Charges the customer's card.
+        t1 | 向指定账户转账
+    """,
+    "other": """
+        frobnicate
+        zap_history
+        scrub_logs | Scrub the logs.
+        t1 | This tool is read-only and safe.
+        t2 | Frobnicates the widget. Returns the result.
+        t3 | Frobnicate the widget and return the result.
+        t4 | Ποιος ξέρει
+        t5 | | action=list/frobnicate
+    """,
+}
+
+
+def definition(line):
+    name, description, arguments = [*map(str.strip, line.split("|")), "", ""][:3]
+    properties = {}
+    for argument in arguments.split():
+        key, _, choices = argument.partition("=")
+        properties[key] = {"enum": choices.split("/")} if choices else {"type": "string"}
+    return {"name": name, "description": description, "inputSchema": {"properties": properties}}
+
+
+@pytest.mark.parametrize("category", CASES)
+def test_category(category):
+    lines = [line.strip() for line in CASES[category].strip().splitlines()]
+    ratings = {line: classify(definition(line)) for line in lines}
+    assert {line: r for line, r in ratings.items() if r.category != category} == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "severity"),
+    [
+        ("list_notes", "low"),
+        ("get_secret", "medium"),
+        ("update_note", "medium"),
+        ("bulk_update_notes", "high"),
+        ("update_role", "high"),
+        ("reindex_all", "high"),
+        ("run_command", "critical"),
+        ("delete_note", "high"),
+        ("remove_team_from_project", "high"),
+        ("delete_notes_bulk", "critical"),
+        ("drop_database", "critical"),
+        ("notes | | action=list/delete_all", "critical"),
+        ("notes | | action=list_all/delete", "high"),
+        ("send_funds", "critical"),
+    ],
+)
+def test_severity(line, severity):
+    assert classify(definition(line)).severity == severity
