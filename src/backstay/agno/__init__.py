@@ -1,0 +1,23 @@
+"""Keep each user of an Agno application to their own memories. docs/agno.md is the manual.
+
+agents.py   tells who a run's user is, and finds the dbs that an agent holds
+db.py       stands in front of a db's methods
+confine.py  keeps arguments and results to one user
+backend.py  is the db as the guard's back end, and driver.py evens out Agno's drivers
+tools.py    takes the agent's other tools to the guard
+stores.py   lets threads and event loops share a store, and polling.py watches it
+"""
+
+from importlib.util import find_spec
+
+if find_spec("agno") is None:
+    raise ModuleNotFoundError(
+        "backstay.agno needs Agno. Install Backstay with its extra: in a copy of its "
+        "repository, run pip install '.[agno]' (the requirement is backstay[agno]).",
+        name="agno",
+    )
+
+from backstay.agno.api import forget_user_memories, protect, undo
+from backstay.agno.scope import Refused, all_users
+
+__all__ = ["Refused", "all_users", "forget_user_memories", "protect", "undo"]

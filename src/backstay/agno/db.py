@@ -1,0 +1,178 @@
+"""Stand in front of a db's memory and learning methods.
+
+The application's own object is guarded only during a protected run, since a tool may hold it
+and an unprotected agent may share it. The wrapper that `protect` hands out is always guarded.
+"""
+
+import asyncio
+import inspect
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any
+
+from agno.db.base import BaseDb
+from msgspec.structs import replace
+
+from backstay.agno import polling
+from backstay.agno.backend import DbCall, read
+from backstay.agno.confine import Arguments, acting_user, confined
+from backstay.agno.driver import Driver
+from backstay.agno.policies import PROFILE, PolicyView, names
+from backstay.agno.scope import EVERYONE, Options, Refused, Scope, current, refusals
+from backstay.agno.stores import drive, refusing_if_it_fails
+from backstay.guard.backend import BackendError
+from backstay.guard.caller import Caller
+from backstay.guard.entries import new_entry
+from backstay.guard.guard import Guard
+from backstay.guard.results import Stopped
+
+_READS = frozenset(name for name, tool in PROFILE.tools.items() if tool.risk == "read")
+_writing: set[asyncio.Task[Any]] = set()
+
+
+def wrap(db: Any, own: Options, holder: Options) -> Any:
+    """A db of the same class and state. Its `own` options outrank those of whoever holds it."""
+    driver = driver_of(db)
+    own = own.over(options_of(db)[0])
+    if (wrapper := driver.wrappers.get((own, holder))) is None:
+        methods = _guarded_methods(type(driver.db))
+        wrapper = object.__new__(_wrapper_class(type(driver.db)))
+        wrapper.__dict__, wrapper._backstay_options = vars(driver.db), (own, holder)
+        for name in methods:
+            setattr(wrapper, name, _method(driver, name, own, holder))
+        driver.wrappers[own, holder] = wrapper
+    polling.serve(driver, own.over(holder))
+    return wrapper
+
+
+def options_of(db: Any) -> tuple[Options, Options]:
+    """A wrapper's own options and its holder's."""
+    return getattr(db, "_backstay_options", (Options(), Options()))
+
+
+def driver_of(db: Any) -> Driver:
+    driver: Driver | None = vars(db).get("_backstay")
+    if driver is None or vars(driver.db) is not vars(db):  # Or it is a copy of a guarded one.
+        driver = Driver(db)
+        for name in _guarded_methods(type(db)):
+            if name not in PROFILE.tools:
+                warnings.warn(
+                    f"Backstay does not know {type(db).__name__}.{name}(), and will refuse calls "
+                    "to it. All else works. Look for a newer Backstay.",
+                    stacklevel=4,
+                )
+            setattr(db, name, _during_runs(driver, name))
+        db._backstay = driver
+    return driver
+
+
+@cache
+def _guarded_methods(kind: type) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, _ in inspect.getmembers(kind, inspect.isfunction)
+        if not name.startswith("_") and ("memor" in name or "learn" in name)
+    )
+
+
+@cache
+def _wrapper_class(kind: type) -> type:
+    """Agno tells dbs apart by class. Slots outrank the state that is shared with the original."""
+    members = {
+        "__slots__": ("_backstay_options", *_guarded_methods(kind)),
+        "__copy__": lambda self: self,
+        "__deepcopy__": lambda self, memo: self,
+    }
+    return type(kind.__name__, (kind,), members)
+
+
+def _during_runs(driver: Driver, name: str) -> Callable[..., Any]:
+    original = getattr(driver.db, name)
+    guarded = _method(driver, name, Options(), None)
+
+    @wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return (guarded if current.get() else original)(*args, **kwargs)
+
+    @wraps(original)
+    async def async_method(*args: Any, **kwargs: Any) -> Any:
+        return await method(*args, **kwargs)
+
+    return async_method if inspect.iscoroutinefunction(original) else method
+
+
+def _method(driver: Driver, name: str, own: Options, holder: Options | None) -> Callable[..., Any]:
+    original = getattr(driver.db, name)
+    signature = inspect.signature(getattr(type(driver.db), name))
+    if "args" in signature.parameters and hasattr(BaseDb, name):
+        signature = inspect.signature(getattr(BaseDb, name))
+    parameters = list(signature.parameters)[1:]
+    required = {n for n in parameters if signature.parameters[n].default is signature.empty}
+
+    @wraps(original)
+    async def async_method(*args: Any, **kwargs: Any) -> Any:
+        arguments = dict(zip(parameters, args, strict=False), **kwargs)
+        if len(arguments) != len(args) + len(kwargs) or not required <= arguments.keys():
+            signature.bind(None, *args, **kwargs)  # Raises as the method would.
+        scope = current.get()
+        options = own.over((scope and scope.options) or holder or driver.options[-1])
+        return await call(driver, options, name, arguments)
+
+    @wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return drive(async_method(*args, **kwargs))
+
+    return method if driver.blocking else async_method
+
+
+async def call(driver: Driver, options: Options, method: str, arguments: Arguments) -> Any:
+    scope = current.get()
+    polling.note_use(driver)
+    for_all = scope is not None and scope.user is None
+    if method in _READS and not for_all and not names(options.policy, method):
+        with suppress(Stopped):  # A refusal goes the long way, to be logged.
+            user = acting_user(scope, method, arguments)
+            return await read(driver, method, confined(method, arguments, user), user)
+    work = _guarded(driver, options, scope, method, arguments)
+    try:
+        if driver.blocking:
+            return await work
+        task = asyncio.ensure_future(work)  # A cancelled run must not cut a write in half.
+        _writing.add(task)
+        task.add_done_callback(_writing.discard)
+        return await asyncio.shield(task)
+    except Refused as refusal:
+        if (met := refusals.get()) is not None:
+            met.append(refusal)
+        raise
+
+
+async def _guarded(
+    driver: Driver, options: Options, scope: Scope | None, method: str, arguments: Arguments
+) -> Any:
+    polling.serve(driver, options)
+    # A policy's default is for what a model can write. It stops no read and no erasure.
+    is_exempt = method in _READS or method == "forget_user_memories"
+    path = None if is_exempt and not names(options.policy, method) else options.policy
+    caller = Caller(options.server, (scope and scope.user) or EVERYONE)
+    with refusing_if_it_fails(options.store, driver.blocking) as store:
+        if scope and scope.user is None and options not in scope.logged_in:
+            await store.commit(entry := new_entry(caller, "all_users", {}, None), {})
+            store.finish(entry.id, "ok")
+            scope.logged_in.add(options)
+        try:
+            if method not in PROFILE.tools:
+                raise Stopped("(unknown method)", f"It cannot keep {method}() to one user.")
+            user = acting_user(scope, method, arguments)
+            caller = Caller(options.server, user)
+            request = DbCall(driver, store, user, method, confined(method, arguments, user))
+            shown = await request.shown()
+        except (Stopped, BackendError) as stop:
+            rule = stop.refusal.rule if isinstance(stop, Stopped) else "(look-up failed)"
+            entry = new_entry(caller, method, dict.fromkeys(arguments), None)
+            await store.commit(replace(entry, decision="deny", rule=rule), {})
+            raise Refused(f"Backstay refused this call. {stop}", rule) from None
+        guard = Guard(store, PolicyView(path, for_db=True), caller)
+        return await request.through(guard, method, shown)

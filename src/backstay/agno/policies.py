@@ -1,0 +1,60 @@
+"""Policies as the Agno guard applies them."""
+
+import logging
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from backstay.errors import BadInput
+from backstay.policy.load import load_policy, parse_policy
+from backstay.policy.model import Policy
+from backstay.profiles.load import load_profile
+from backstay.reloading import WatchedFile
+
+PROFILE = load_profile("agno")
+_ALLOW_ALL = parse_policy(b'{"version": "1", "default": "allow"}', "(no policy)")
+
+log = logging.getLogger("backstay")
+
+files: dict[Path, WatchedFile[Policy]] = {}
+
+
+class PolicyView:
+    """The file's policy of the moment. The db has a profile, and the agent's tools have none."""
+
+    def __init__(self, path: Path | None, for_db: bool) -> None:
+        self.name = str(path or "")
+        self._file, self._profile = path and files[path], PROFILE if for_db else None
+
+    @property
+    def current(self) -> Policy | None:
+        policy = self._file.current if self._file else _ALLOW_ALL
+        # Isolation is not the policy's to switch: confine.py applies it to every call.
+        return policy and replace(
+            policy, profile=self._profile, scopings={}, isolate=False, undo_tool=False
+        )
+
+
+def watch(path: Path) -> None:
+    """Raise BadInput if the file is broken."""
+    if path not in files:
+        file = WatchedFile(path, _load)
+        file.load()
+        files.setdefault(path, file)
+
+
+def names(path: Path | None, tool: str) -> bool:
+    policy = path and files[path].current
+    return bool(policy and (tool in policy.tools or tool in policy.hide))
+
+
+def _load(path: Path) -> Policy:
+    policy = load_policy(path)
+    if policy.profile and policy.profile.source != PROFILE.source:
+        raise BadInput(f'{path}: this profile is for another server. Remove the "profile" line.')
+    for warning in policy.warnings:
+        log.warning("%s", warning)
+    for key in ("undo_tool", "approval_via", "approval_webhook"):
+        if getattr(policy, key) not in (None, False, "operator"):
+            log.warning('%s: "%s" works in the gateway only, and does nothing here.', path, key)
+    return policy

@@ -1,0 +1,123 @@
+"""One background thread, which reloads policies and carries out the undos asked of our dbs."""
+
+import asyncio
+import atexit
+import logging
+import threading
+from concurrent.futures import wait
+from contextlib import suppress
+from weakref import WeakSet
+
+from backstay.agno import policies
+from backstay.agno.backend import DbBackend
+from backstay.agno.driver import Driver
+from backstay.agno.scope import Options
+from backstay.agno.stores import borrow, close_idle, drive
+from backstay.errors import BackstayError
+from backstay.guard.turns import backend_id, snapshot_key
+from backstay.guard.undo import carry_out
+from backstay.reloading import POLL_SECONDS
+from backstay.store.contract import Store, StoreError
+from backstay.store.snapshots import Snapshot
+
+log = logging.getLogger("backstay")
+
+_drivers: WeakSet[Driver] = WeakSet()
+_undoing: dict[str, threading.Thread] = {}  # By back end, whose undos go in order.
+_exiting = threading.Event()
+_thread: threading.Thread | None = None
+
+atexit.register(_exiting.set)
+
+
+def serve(driver: Driver, options: Options) -> None:
+    if options not in driver.options:
+        driver.options.append(options)
+        _drivers.add(driver)
+    note_use(driver)
+
+
+def note_use(driver: Driver) -> None:
+    if not driver.blocking:
+        with suppress(RuntimeError):  # No loop is running.
+            driver.loop = asyncio.get_running_loop()
+    start()
+
+
+def start() -> None:
+    """Also after a fork, which leaves the child without threads."""
+    global _thread
+    if not (_thread and _thread.is_alive()) and not _exiting.is_set():
+        # If two start at once, the one that is not recorded ends by itself.
+        _thread = thread = threading.Thread(target=_run, name="backstay-poll", daemon=True)
+        thread.start()
+
+
+async def snapshots_backend(store: Store, driver: Driver, server: str) -> str:
+    return await backend_id(store, server, DbBackend(driver, store, ""), policies.PROFILE)
+
+
+async def undo(driver: Driver, location: str | None, snapshot: Snapshot, patience: float) -> None:
+    with borrow(location, driver.blocking) as store:
+        backend = DbBackend(driver, store, snapshot.user)
+        await carry_out(store, backend, snapshot.id, patience=patience)
+
+
+def _run() -> None:
+    with asyncio.Runner() as runner:
+        while not _exiting.wait(POLL_SECONDS) and _thread is threading.current_thread():
+            try:
+                for file in list(policies.files.values()):
+                    runner.run(file.refresh())
+                _look_for_undos()
+            except Exception as error:  # Whatever failed, the next request must be noticed.
+                log.debug("The poll for undos failed with %s.", type(error).__name__)
+
+
+def _look_for_undos() -> None:
+    served: dict[str | None, set[tuple[Driver, str]]] = {}
+    for driver in list(_drivers):
+        for options in list(driver.options):
+            served.setdefault(options.store, set()).add((driver, options.server))
+    close_idle(keep=served)
+    for location, dbs in served.items():
+        with suppress(StoreError), borrow(location, blocking=True) as store:
+            drive(_take_up(store, location, dbs))
+
+
+async def _take_up(store: Store, location: str | None, dbs: set[tuple[Driver, str]]) -> None:
+    if not (wanted := await store.wanted_undos()):
+        return
+    ours = {await snapshots_backend(store, d, server): d for d, server in dbs if _is_usable(d)}
+    for snapshot in wanted:
+        driver, busy = ours.get(snapshot.backend), _undoing.get(snapshot.backend)
+        is_free = driver and not (busy and busy.is_alive())
+        if is_free and not await store.is_leased(snapshot_key(snapshot.id)):
+            thread = threading.Thread(target=_undo, args=(driver, location, snapshot), daemon=True)
+            _undoing[snapshot.backend] = thread
+            thread.start()
+
+
+def _is_usable(driver: Driver) -> bool:
+    return (
+        driver.blocking or driver.suits_any_loop or bool(driver.loop and driver.loop.is_running())
+    )
+
+
+def _undo(driver: Driver, location: str | None, snapshot: Snapshot) -> None:
+    work, loop = undo(driver, location, snapshot, patience=0), driver.loop
+    try:
+        if driver.blocking:
+            drive(work)
+        elif loop and loop.is_running():
+            future = asyncio.run_coroutine_threadsafe(work, loop)
+            while loop.is_running() and not future.done():
+                wait([future], POLL_SECONDS)
+            future.result(0)
+        elif driver.suits_any_loop:
+            asyncio.run(work)
+        else:
+            work.close()
+    except Exception as error:
+        cause = error if isinstance(error, BackstayError) else type(error).__name__
+        log.error("The undo of %s has to wait. %s", snapshot.id, cause)

@@ -1,0 +1,113 @@
+"""What a db call and a tool call have in common, as requests to the guard."""
+
+import asyncio
+import json
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from backstay.agno.scope import Refused
+from backstay.guard.backend import BackendError
+from backstay.guard.guard import Guard
+from backstay.guard.results import DECISION_KEY, says
+from backstay.profiles.model import Profile
+from backstay.protocol.strict_json import InvalidJson, Json, dumps, loads
+from backstay.store.approvals import Approval
+
+T = TypeVar("T")
+
+
+class InProcess:
+    """Subclasses say how the call is made. Its value and its exception go round the guard."""
+
+    def __init__(self, blocking: bool) -> None:
+        self.blocking = blocking
+        self.value: Any = None
+        self.error: Exception | None = None
+
+    async def perform(self, arguments: Json) -> Any:
+        raise NotImplementedError
+
+    async def through(self, guard: Guard, tool: str, arguments: Json) -> Any:
+        """Return what the call returned. Raise what it raised, or Refused."""
+        try:
+            result = await guard.call(tool, arguments, self)
+        except BackendError as error:
+            raise self.error or Refused(str(error)) from None
+        if not (decision := result.get("_meta", {}).get(DECISION_KEY)):
+            return self.value
+        if isinstance(self.error, NotImplementedError):  # The db says best what it lacks.
+            raise self.error
+        text = result["content"][0]["text"]
+        raise Refused(text, decision["rule"], decision.get("approval_id")) from self.error
+
+    async def forward(self, arguments: Json) -> Json:
+        self.value = await self.noting_errors(self.perform(arguments))
+        return says("Done.", is_error=False)
+
+    async def noting_errors(self, work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except BackendError:
+            raise
+        except Exception as error:  # Its text could quote a row, so only its type is given.
+            self.error = error
+            raise BackendError(f"It raised {type(error).__name__}.") from None
+
+    def location(self, profile: Profile | None) -> object:
+        return None
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        raise NotImplementedError
+
+    async def call(self, tool: str, arguments: Json) -> Json:
+        raise NotImplementedError
+
+    async def pause(self, seconds: float) -> None:
+        if self.blocking:
+            time.sleep(seconds)
+        else:
+            await asyncio.sleep(seconds)
+
+    async def each(
+        self, work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int
+    ) -> None:
+        for item in items:
+            await work(item)
+
+    def progress(self, message: str) -> None:
+        """Nobody is listening."""
+
+    async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        return await work  # db.py shields the whole of a write.
+
+    async def announce(self, approval: Approval, is_new: bool) -> bool:
+        return False  # Waiting would block the application's request.
+
+    def is_heard(self) -> bool:
+        return True
+
+
+def as_json(value: Any) -> Any:
+    try:
+        return loads(msgspec.json.encode(value, enc_hook=str))
+    except (InvalidJson, TypeError, ValueError, RecursionError):
+        raise Refused("Backstay refused this call. Its values cannot be read as JSON.") from None
+
+
+def as_python(value: Any) -> Any:
+    """Drivers and tools take floats, where the policy reads exact decimals."""
+    return json.loads(dumps(value))
+
+
+def as_judged(given: Any, shown: Any, judged: Any) -> Any:
+    """The caller's own objects, with whatever the policy bound in the JSON that it was shown."""
+    if shown == judged:
+        return given
+    if not (isinstance(shown, dict) and isinstance(judged, dict)):
+        return as_python(judged)
+    fields = given if isinstance(given, dict) else vars(given)
+    changed = {key: as_judged(fields.get(key), shown.get(key), judged[key]) for key in judged}
+    return type(given)(**{**fields, **changed})

@@ -1,0 +1,71 @@
+"""On whose behalf the code of this thread or task is running."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from backstay.errors import BackstayError
+
+T = TypeVar("T")
+
+DEFAULT_USER = "default"  # Agno's own name for the user of a run that has none.
+EVERYONE = "*"  # No user may have this id.
+
+
+class Refused(BackstayError):
+    """The call did not run. If it is waiting for approval, `approval_id` is set."""
+
+    def __init__(self, message: str, rule: str = "", approval_id: str | None = None) -> None:
+        super().__init__(message)
+        self.rule, self.approval_id = rule, approval_id
+
+
+class Options(NamedTuple):
+    """What `protect` was told. None: nothing, so that the holder's choice applies."""
+
+    policy: Path | None = None
+    store: str | None = None
+    name: str | None = None
+
+    def over(self, other: "Options") -> "Options":
+        return Options(
+            self.policy or other.policy, self.store or other.store, self.name or other.name
+        )
+
+    @property
+    def server(self) -> str:
+        return self.name or "agno"
+
+
+@dataclass
+class Scope:
+    """A protected run, or an `all_users` block."""
+
+    user: str | None  # None in an `all_users` block.
+    options: Options | None  # Those of the running agent.
+    logged_in: set[Options] = field(default_factory=set)
+
+
+current: ContextVar[Scope | None] = ContextVar("backstay_scope", default=None)
+# The refusals met by the tool that is running, which Agno's memory tools would keep to themselves.
+refusals: ContextVar[list[Refused] | None] = ContextVar("backstay_refusals", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def all_users() -> Iterator[None]:
+    """Let the db calls in this block reach every user's rows. Each is logged, reads included."""
+    outer = current.get()
+    with setting(current, Scope(None, outer.options if outer else None)):
+        yield

@@ -1,0 +1,127 @@
+"""A store belongs to one event loop, so each gets a thread, and callers get a proxy."""
+
+import asyncio
+import atexit
+import inspect
+import os
+import threading
+from collections.abc import Collection, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar, cast
+
+from backstay.agno.scope import Refused
+from backstay.store.contract import Store, StoreError
+from backstay.store.opening import open_store
+
+T = TypeVar("T")
+
+
+class _StoreThread:
+    def __init__(self, location: str | None) -> None:
+        self.users = 0
+        opened: Future[Store] = Future()
+        self._thread = threading.Thread(
+            target=asyncio.run, args=[self._serve(location, opened)], name="backstay", daemon=True
+        )
+        self._thread.start()
+        self.store = opened.result()
+
+    async def _serve(self, location: str | None, opened: Future[Store]) -> None:
+        self.loop, self._closing = asyncio.get_running_loop(), asyncio.Event()
+        try:
+            async with open_store(location) as store:
+                opened.set_result(store)
+                await self._closing.wait()
+        except Exception as error:
+            if not opened.done():
+                opened.set_exception(error)
+
+    def close(self) -> None:
+        self.loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+
+
+class _Proxy:
+    def __init__(self, thread: _StoreThread, blocking: bool) -> None:
+        self._thread, self._blocking = thread, blocking
+
+    def __getattr__(self, name: str) -> Any:
+        method, loop = getattr(self._thread.store, name), self._thread.loop
+        if not inspect.iscoroutinefunction(method):
+            return partial(loop.call_soon_threadsafe, method)  # These return nothing.
+
+        async def call(*args: Any, **kwargs: Any) -> Any:
+            future = asyncio.run_coroutine_threadsafe(method(*args, **kwargs), loop)
+            return future.result() if self._blocking else await asyncio.wrap_future(future)
+
+        return call
+
+
+_lock = threading.Lock()
+_threads: dict[str | None, _StoreThread] = {}
+_inherited: list[_StoreThread] = []  # A child must neither use nor close its parent's.
+
+
+@contextmanager
+def borrow(location: str | None, blocking: bool) -> Iterator[Store]:
+    """With `blocking`, the store's coroutines never suspend, so that `drive` can run them."""
+    with _lock:
+        if not (thread := _threads.get(location)):
+            thread = _threads[location] = _StoreThread(location)
+        thread.users += 1
+    try:
+        yield cast(Store, _Proxy(thread, blocking))
+    finally:
+        with _lock:
+            thread.users -= 1
+
+
+@contextmanager
+def refusing_if_it_fails(location: str | None, blocking: bool) -> Iterator[Store]:
+    try:
+        with borrow(location, blocking) as store:
+            yield store
+    except StoreError as error:
+        message = "Backstay refused this call. Its store is not working. Tell the operator."
+        raise Refused(message, "(store failed)") from error
+
+
+def drive(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends. It needs no event loop, and minds none that runs."""
+    try:
+        work.send(None)
+    except StopIteration as end:
+        return cast(T, end.value)
+    work.close()
+    raise RuntimeError("A blocking call tried to wait on an event loop.")
+
+
+def close_idle(keep: Collection[str | None] = ()) -> None:
+    with _lock:
+        _close_idle(keep)
+
+
+def _close_idle(keep: Collection[str | None]) -> None:
+    for location, thread in list(_threads.items()):
+        if not thread.users and location not in keep:
+            _threads.pop(location).close()
+
+
+def _before_fork() -> None:
+    _lock.acquire()
+    _close_idle(())  # SQLite's locks do not survive a fork. Each side opens the store afresh.
+
+
+def _in_child() -> None:
+    _inherited.extend(_threads.values())
+    _threads.clear()
+    _lock.release()
+
+
+atexit.register(close_idle)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_child
+    )

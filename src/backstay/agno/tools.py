@@ -1,0 +1,95 @@
+"""Take an agent's own tools to the guard.
+
+An agent's `tool_hooks` would replace each tool's own, and take a sync tool off its thread. So
+this wraps FunctionCall, which does as before unless it is in a protected run.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
+from typing import Any
+
+from agno.tools.function import FunctionCall, FunctionExecutionResult
+
+from backstay.agno.agents import options_of
+from backstay.agno.policies import PolicyView, names
+from backstay.agno.request import InProcess, as_json, as_judged
+from backstay.agno.scope import EVERYONE, Refused, current, refusals, setting
+from backstay.agno.stores import drive, refusing_if_it_fails
+from backstay.guard.caller import Caller
+from backstay.guard.guard import Guard
+from backstay.guard.results import says
+from backstay.protocol.strict_json import Json
+
+_MEMORY_MODULES = ("agno.memory.", "agno.learn.", "agno.tools.memory")
+
+
+@cache
+def install() -> None:
+    execute, aexecute = FunctionCall.execute, FunctionCall.aexecute
+
+    @wraps(execute)
+    def guarded(call: FunctionCall) -> FunctionExecutionResult:
+        return drive(_run(_ToolCall(call, execute, True))) if current.get() else execute(call)
+
+    @wraps(aexecute)
+    async def async_guarded(call: FunctionCall) -> FunctionExecutionResult:
+        return await (_run(_ToolCall(call, aexecute, False)) if current.get() else aexecute(call))
+
+    FunctionCall.execute = guarded  # type: ignore[method-assign, assignment]
+    FunctionCall.aexecute = async_guarded  # type: ignore[method-assign, assignment]
+
+
+class _ToolCall(InProcess):
+    def __init__(self, call: FunctionCall, execute: Callable[..., Any], blocking: bool) -> None:
+        super().__init__(blocking)
+        self.asked, self._execute = call, execute
+        self.shown: Json = {}
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        return {wanted: {"inputSchema": as_json(self.asked.function.parameters)}}
+
+    async def perform(self, arguments: Json) -> Any:
+        if arguments != self.shown:
+            self.asked.arguments = as_judged(self.asked.arguments or {}, self.shown, arguments)
+        result = self._execute(self.asked)
+        return result if self.blocking else await result
+
+    async def forward(self, arguments: Json) -> Json:
+        await super().forward(arguments)
+        return says("Done.", is_error=self.value.status != "success")
+
+
+async def _run(request: _ToolCall) -> FunctionExecutionResult:
+    call, met = request.asked, list[Refused]()
+    is_memory_tool = call.function.name == "update_user_memory" or getattr(
+        inspect.unwrap(call.function.entrypoint or print), "__module__", ""
+    ).startswith(_MEMORY_MODULES)
+    try:
+        with setting(refusals, met):
+            result: FunctionExecutionResult | None = await _judged(request, is_memory_tool)
+        if met and is_memory_tool:  # It would say only "Error adding memory", or even "Saved".
+            raise met[0]
+    except Refused as refusal:
+        call.result, call.error = None, str(refusal)
+        return FunctionExecutionResult(status="failure", error=call.error)
+    if result is None:  # The repeat of an approved call that was still running.
+        call.result = "This call has run already."
+        return FunctionExecutionResult(status="success", result=call.result)
+    return result
+
+
+async def _judged(request: _ToolCall, is_memory_tool: bool) -> Any:
+    function, scope = request.asked.function, current.get()
+    both = options_of(function._agent or function._team)
+    options = both and both[0].over(both[1])
+    # What a memory tool does is judged at the db, under the name of the db's method.
+    if not (scope and options and options.policy) or (
+        is_memory_tool and not names(options.policy, function.name)
+    ):
+        return await request.perform({})
+    request.shown = as_json(request.asked.arguments or {})
+    caller = Caller(options.server, scope.user or EVERYONE)
+    with refusing_if_it_fails(options.store, request.blocking) as store:
+        guard = Guard(store, PolicyView(options.policy, for_db=False), caller)
+        return await request.through(guard, function.name, request.shown)
