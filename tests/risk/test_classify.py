@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from backstay.profiles.model import RISKS
 from backstay.risk.classify import SEVERITIES, classify
+from scripts.score_classifier import errors, rated_rows
 
 
 def rated(name, description="", **more):
@@ -129,3 +130,9 @@ def test_nothing_talks_a_dangerous_name_down(definition, name):
     rating, alone = classify({**definition, "name": name}), classify({"name": name})
     assert rating.category in (alone.category, "financial", "destructive")
     assert rating.severity in ("high", "critical")
+
+
+def test_the_corpus_stays_within_the_targets(shared_data):
+    found = errors(rated_rows(shared_data))
+    rates = [len(wrong) / total for _, wrong, total in found]
+    assert all(rate <= most for rate, most in zip(rates, (0.02, 0.06, 0.05, 0.2), strict=True))

@@ -51,6 +51,7 @@ CASES = {
         export_notes | Export notes. | output_path
         scan_mailbox | Scan the mailbox. | dry_run
         session_start | Start a session.
+        create_snapshot | Create a snapshot. | deleteKey
         get_ticket | Creates a ticket.
         manage_labels | | action=create/update/list
         update_order | Change an order's address.
@@ -66,6 +67,7 @@ CASES = {
         terminal | | command
         execute_sql | Execute a SQL statement. | sql
         query | Query the database. | sql
+        query_postgres | Query the database. | query
         evaluate | Evaluate JavaScript in the page.
         trigger_pipeline
         start_job
@@ -98,6 +100,7 @@ CASES = {
         get_records | | operation=list/delete
         calendar | Work with events. Actions: list, create, delete. | action
         manage_dns | Manage DNS records.
+        batch_update | Apply requests. Kinds: insertRows, deleteRows, deleting a sheet.
         write_query | Execute an INSERT, UPDATE or DELETE query. | query
         http_request | | method=GET/POST/DELETE url
         sync_folder | Sync a folder. | prune

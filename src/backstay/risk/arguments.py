@@ -8,7 +8,8 @@ from typing import Any
 from backstay.risk import words as w
 from backstay.risk.wording import affirmed, name_words, sentences
 
-MAX_NODES = 2000
+MAX_NODES = 1000
+MAX_KEY = 60
 MAX_CHOICES = 500
 MAX_PROSE = 10
 BRANCHES = ("anyOf", "oneOf", "allOf", "items", "prefixItems")
@@ -41,7 +42,7 @@ class Arguments:
         properties = node.get("properties")
         if isinstance(properties, dict):
             for key, child in properties.items():
-                said = name_words(key)
+                said = name_words(key, MAX_KEY)
                 if not depth:
                     self.names.append(said)
                 yield child, said, depth + 1
@@ -64,7 +65,7 @@ class Arguments:
         found = self.actions if is_action else self.modes
         choices = node.get("enum", [node["const"]] if "const" in node else None)
         if isinstance(choices, list):
-            found += map(name_words, choices[: MAX_CHOICES - len(found)])
+            found += [name_words(each, MAX_KEY) for each in choices[: MAX_CHOICES - len(found)]]
         elif is_action and self._prose_left:
             self._prose_left -= 1
             self.action_prose += map(affirmed, sentences(node.get("description")))

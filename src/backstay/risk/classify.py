@@ -145,13 +145,13 @@ def _deleting(tool: Tool, reads: bool) -> Iterator[Clue]:
     if reads and tool.has_clear_name:
         return
     # The prose of a tool with one job mentions other tools' jobs. Otherwise it lists its own.
-    is_broad = not named or named.word in w.BROAD_VERBS or named.word == "execute"
+    is_broad = not named or named.word == "execute" or _first(tool.name, w.BROAD_VERBS)
     takes_any_action = arguments.named(w.ACTION_ARGUMENTS) and not arguments.actions
     is_open = tool.manages or takes_any_action or (is_broad and not reads)
     if is_open and (word := _deleting_word(tool.said)):
         yield "destructive", f'its description mentions "{word}"'
     for name in arguments.names:
-        if word := _first(name[:1], w.DELETING_FLAGS):
+        if (word := _first(name[:1], w.DELETING_FLAGS)) and name[-1] not in w.VALUE_WORDS:
             yield "destructive", f'it takes a "{word}" argument'
     if tool.manages and not (reads or arguments.actions or tool.has_clear_name):
         yield "destructive", "it manages something and sets no bounds on how"
@@ -201,12 +201,15 @@ def _running(tool: Tool, reads: bool) -> Iterator[Clue]:
     if verb and verb.word not in w.QUERYING_VERBS:
         return
     language = arguments.named(w.QUERY_LANGUAGES) or _first(tool.summary, w.QUERY_LANGUAGES)
-    if verb and verb.word == "execute" and "query" in tool.name:
-        language = language or "query"
+    if "query" in tool.name and not language:
+        language = "query" if "execute" in tool.name else _first(tool.name, w.SQL_ENGINES)
     if language:
         said = set(tool.name).union(*tool.said)
         scope = tool.summary if "readonly" in said else said
-        if said.isdisjoint(("readonly", "select", "read")) or _first(scope, w.WRITING_STATEMENTS):
+        # A SELECT further down may be only an example.
+        is_limited = "readonly" in said or not tool.summary.isdisjoint(("select", "read"))
+        is_limited = is_limited or any({"only", "select"} <= set(each) for each in tool.said)
+        if not is_limited or _first(scope, w.WRITING_STATEMENTS):
             yield "execute", f'it takes "{language}" text that is not limited to reading'
             if word := _first(scope, w.DELETING):
                 yield "destructive", f'its statements may "{word}"'

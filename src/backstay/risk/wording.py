@@ -52,8 +52,8 @@ def plain(text: object, limit: int) -> str:
     return gloss(text).encode("ascii", "ignore").decode()
 
 
-def name_words(name: object) -> list[str]:
-    text = plain(name, MAX_NAME)
+def name_words(name: object, limit: int = MAX_NAME) -> list[str]:
+    text = plain(name, limit)
     if not text.islower():
         text = HUMP.sub(" ", text).lower()
     found = WORD.findall(PREFIX.sub("re", text))

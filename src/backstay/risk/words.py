@@ -96,7 +96,7 @@ STORED = nouns("node record entry entity memory item note detail content context
 READING_OBJECTS = {
     **dict.fromkeys(("run", "execute", "perform", "build"), FINDINGS),
     **dict.fromkeys(("open", "load"), STORED),
-    "generate": FINDINGS | nouns("command sql snippet example type chart plot"),
+    "generate": FINDINGS | nouns("command sql yaml snippet example type chart plot"),
     "take": nouns("screenshot"),
     "capture": nouns("screenshot"),
     "resolve": nouns("id identifier name username handle url uri domain hostname address library"),
@@ -115,7 +115,7 @@ FIRM_VERBS = words("""
 DESTINATION_WORDS = words("output out save dest destination export target download local")
 PLACE_WORDS = words("path dir directory folder file filename")
 # Names that say only that the tool does several things.
-MANAGING_VERBS = words("manage manager management administer crud")
+MANAGING_VERBS = words("manage management administer crud")
 # Verbs of change that leave open what kind of change.
 BROAD_VERBS = words("write modify mutate perform handle control apply batch bulk")
 
@@ -152,6 +152,10 @@ CODE = nouns("""
 """)
 CODE_ARGUMENTS = words("code command commands cmd script shell javascript js python")
 QUERY_LANGUAGES = words("sql cypher graphql gremlin sparql cql aql surrealql statement")
+SQL_ENGINES = words("""
+    postgres postgresql mysql mariadb sqlite mssql oracle duckdb clickhouse snowflake bigquery
+    redshift athena trino databricks
+""")
 WRITING_STATEMENTS = words("insert update ddl dml mutation mutations write alter")
 QUERYING_VERBS = words("query run execute perform write")
 ADDRESS_ARGUMENTS = words("url uri path endpoint")
@@ -167,6 +171,8 @@ ABOUT_ACTIONS = nouns("""
 # Only a tool that changes something asks to be sure.
 CAUTION_ARGUMENTS = words("confirm confirmed confirmation dryrun force overwrite")
 DELETING_FLAGS = words("delete purge prune destroy wipe")
+# `delete_key` and `delete_after` hold a value, and are not switches.
+VALUE_WORDS = words("key url token id at after date time days policy protection")
 # What prose calls deleting, where it is not the sentence's main verb.
 DELETING = words("delete remove destroy purge erase wipe drop truncate uninstall prune")
 
