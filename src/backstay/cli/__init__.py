@@ -8,7 +8,7 @@ import click
 from backstay import __version__
 from backstay.errors import BackstayError, printable
 
-COMMANDS = ("run", "serve", "grants", "policy", "approvals", "undo", "purge", "log", "agno")
+COMMANDS = ("run", "serve", "grants", "policy", "approvals", "undo", "pins", "purge", "log", "agno")
 
 
 class Commands(click.Group):

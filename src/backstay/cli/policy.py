@@ -66,6 +66,7 @@ def explain(
     as_json: bool,
 ) -> None:
     """Show what a policy decides for one call, and why. Counters start empty."""
+    from backstay.guard.recommended import dry_run
     from backstay.policy.cases import DEFAULT_USER, read_tools, simulate
     from backstay.policy.decision import Call
     from backstay.policy.load import load_policy
@@ -79,8 +80,7 @@ def explain(
     if not isinstance(arguments, dict):
         raise BadInput("""ARGS_JSON must be an object, such as '{"amount": 5}'.""")
     call = Call(tool, arguments, DEFAULT_USER if user is None else user, affected=affected)
-    if tools:
-        call = loaded.describe(call, read_tools(tools))
+    loaded, call = dry_run(loaded, call, read_tools(tools) if tools else None)
     if call.schema is None and loaded.needs_schema_for(tool, arguments):
         click.echo("This decision can depend on the tool's schema. Give it with --tools.", err=True)
     decision = simulate(loaded, call)
@@ -98,11 +98,12 @@ def explain(
 @json_option
 def test(cases_file: Path, as_json: bool) -> None:
     """Check that calls get the decisions you expect. Exits 1 if one does not."""
+    from backstay.guard.recommended import dry_run
     from backstay.policy.cases import read_cases, simulate
 
     cases, failures = read_cases(cases_file), []
     for case in cases:
-        decision = simulate(case.policy, case.call, case.repeat)
+        decision = simulate(*dry_run(case.policy, case.call, case.tools), case.repeat)
         if decision.verdict == case.expect:
             continue
         failure = {

@@ -6,9 +6,15 @@ import click
 
 from backstay.cli.options import login_name, store_option
 
+_POLICY_HELP = "The policy. By default, the recommended rule for each tool."
+_RECOMMENDED = (
+    "No --policy was given, so Backstay uses `default: recommended`: reads pass, writes are "
+    "rate-limited, and a risky call waits for your approval."
+)
+
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--policy", type=click.Path(path_type=Path), metavar="FILE", help="The policy.")
+@click.option("--policy", type=click.Path(path_type=Path), metavar="FILE", help=_POLICY_HELP)
 @click.option("--user", metavar="ID", help="Who is calling. By default, your login name.")
 @click.option("--name", help="The server's name in the log. By default, from its command or URL.")
 @click.option("--url", help="The server's URL, in place of a command.")
@@ -37,7 +43,7 @@ def run(
     user = login_name("Give one with --user.") if user is None else user
     check_user(user)
     if policy is None:
-        click.echo("No --policy was given, so every tool call is refused.", err=True)
+        click.echo(_RECOMMENDED, err=True)
     path = policy and Path(os.path.normpath(policy.absolute()))
     entry = ServerEntry(name, target, path, inherit_env=True)
     run_until_stopped(partial(run_stdio, entry, Caller(name, user, session=new_id()), store))

@@ -10,20 +10,46 @@ from msgspec.structs import replace
 from backstay.documents import Node, read_document
 from backstay.errors import BadInput
 from backstay.gateway.config import USER, ServerEntry, url_from
-from backstay.policy.load import load_policy
+from backstay.guard.pins import ServerPins
+from backstay.policy.load import load_policy, parse_policy
 from backstay.policy.model import Policy
 from backstay.profiles.model import Profile
 from backstay.reloading import WatchedFile
+from backstay.store.contract import Store, StoreError
 
 log = logging.getLogger("backstay")
 
+_RECOMMENDED = b'{"version": "1", "default": "recommended"}'
+
 
 class PolicyFile(WatchedFile[Policy]):
-    """Without a path, there is never a policy, and every call is refused."""
+    """Without a path, `run` uses the recommended policy, and `serve` refuses every call."""
 
     def __init__(self, path: Path | None, entry: ServerEntry) -> None:
         super().__init__(path, self._read)
         self.entry = entry  # Under `run`, the first load adds the variables that name the user.
+        self._pins: ServerPins | None = None
+        if path is None and entry.inherit_env:
+            self.current = parse_policy(_RECOMMENDED, "the default policy")
+
+    def pins(self, store: Store) -> ServerPins:
+        """The server's pins. They are watched with the file, and its listeners hear of both."""
+        if self._pins is None:
+            name, target = self.entry.name, self.entry.target
+            default = "warn" if self.entry.inherit_env else "withhold"
+            per_user = target.for_user("") != target
+            self._pins = ServerPins(store, name, per_user, default, self._announce)
+        return self._pins
+
+    async def refresh(self) -> None:
+        await super().refresh()
+        if self._pins:
+            with suppress(StoreError):  # Then what is withheld stays so.
+                await self._pins.refresh()
+
+    def _announce(self) -> None:
+        for listener in list(self.listeners):
+            listener()
 
     def _read(self, path: Path) -> Policy:
         try:

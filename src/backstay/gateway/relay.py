@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
-from backstay.gateway import screen
+from backstay.gateway import offering, screen
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.policy_file import PolicyFile
@@ -41,7 +41,8 @@ class Relay(Listener):
         """`notices` takes what belongs to no request. A lone modern request has no such outlet."""
         self.caller, self.link = caller, link
         self.open: dict[Any, Exchange] = {}
-        self._guard = Guard(store, policy, caller)
+        self._pins = policy.pins(store)
+        self._guard = Guard(store, policy, caller, self._pins)
         self._policy, self._notices = policy, notices
         self._greeted = False
         self._notifying = 0
@@ -55,7 +56,8 @@ class Relay(Listener):
 
     @property
     def _rules(self) -> Policy:
-        return self._policy.current or screen.NOTHING_PASSES
+        """A policy that recommends is completed by the tools that were read last, if any."""
+        return self.link.catalog.applied_to(self._policy.current or screen.NOTHING_PASSES)
 
     def close(self, why: str) -> None:
         self._policy.listeners.discard(self._announce_policy)
@@ -115,6 +117,9 @@ class Relay(Listener):
     async def _answer(self, exchange: Exchange) -> None:
         id = exchange.request["id"]
         try:
+            policy = self._policy.current or screen.NOTHING_PASSES
+            if offering.needs_tools(policy, exchange.request):
+                await offering.read_tools(self.link.catalog, self._pins, exchange.request)
             exchange.request = screen.screen_request(self._rules, exchange.request)
             if exchange.request["method"] == "tools/call":
                 response = messages.result(
@@ -156,7 +161,11 @@ class Relay(Listener):
             if exchange.is_subscription and unsupported and messages.is_modern(request):
                 await self._listen_alone(exchange)
             return reply
-        result = screen.screen_result(self._rules, request, reply["result"])
+        result = reply["result"]
+        if method == "tools/list":
+            catalog = self.link.catalog
+            result = await offering.without_withheld(self._rules, catalog, self._pins, result)
+        result = screen.screen_result(self._rules, request, result)
         if method == "initialize":
             self._greeted = True
         elif method == "resources/subscribe":

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -16,12 +16,13 @@ from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
 from backstay.guard.results import DECISION_KEY, Stopped, held, refused
 from backstay.guard.rounds import Round
+from backstay.policy.model import Policy
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
 from backstay.protocol.strict_json import Json
 from backstay.settings import settings
 from backstay.store.approvals import Approval
-from backstay.store.contract import BAD_TICKET
+from backstay.store.contract import BAD_TICKET, StoreError
 
 PROGRESS_SECONDS = 0.5
 
@@ -57,7 +58,7 @@ class ToolCall(LinkBackend):
         policy = self._guard.policy.current
         if self._modern and (sent is not None or self._link.target.url):
             # If the list cannot be read, an HTTP server still checks the headers itself.
-            with suppress(BackendError):
+            with suppress(BackendError, StoreError):
                 if policy and not policy.hides(tool):
                     self._mirrors = await self.mirrors(tool)
             if sent is not None:
@@ -110,8 +111,7 @@ class ToolCall(LinkBackend):
             await asyncio.wait([task], timeout=settings().max_transfer_seconds)
             if self._exchange.must_hurry:
                 break
-        policy = self._guard.policy.current
-        if not task.done() and policy and policy.profile and policy.profile.in_turn:
+        if not task.done() and (profile := self._policy().profile) and profile.in_turn:
             await self._link.disconnect()  # Or its write could overlap the next one.
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
@@ -163,8 +163,16 @@ class ToolCall(LinkBackend):
             if reply["error"]["code"] == messages.HEADER_MISMATCH:
                 self._link.catalog.forget()
             raise Rejected(reply["error"])
-        policy = self._guard.policy.current or NOTHING_PASSES
-        return screen_result(policy, self._request, reply["result"])
+        return screen_result(self._policy(), self._request, reply["result"])
+
+    async def tools(self, wanted: str) -> Mapping[str, Json]:
+        tools, pins = await super().tools(wanted), self._guard.pins
+        if pins and wanted in tools and not await pins.covers(wanted):
+            await pins.see(tools.values())
+        return tools
+
+    def _policy(self) -> Policy:
+        return self._link.catalog.applied_to(self._guard.policy.current or NOTHING_PASSES)
 
     def _tool_and_arguments(self) -> tuple[str, Json]:
         tool, arguments = self._params.get("name"), self._params.get("arguments")

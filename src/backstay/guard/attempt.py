@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from backstay.guard.backend import PolicySource, Request
 from backstay.guard.caller import Caller
+from backstay.guard.pins import ServerPins
 from backstay.guard.rounds import Round
 from backstay.protocol.strict_json import Json
 from backstay.store.contract import Entry, Store
@@ -18,3 +19,4 @@ class Attempt(Struct):
     arguments: Json  # As the agent gave them.
     round: Round | None
     entry: Entry
+    pins: ServerPins | None

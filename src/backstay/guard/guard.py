@@ -4,11 +4,13 @@ import logging
 
 from msgspec.structs import replace
 
+from backstay.guard.admit import admit
 from backstay.guard.attempt import Attempt
 from backstay.guard.backend import PolicySource, Request
 from backstay.guard.caller import Caller
 from backstay.guard.entries import new_entry
 from backstay.guard.hold import Hold
+from backstay.guard.pins import ServerPins
 from backstay.guard.plan import make_plan
 from backstay.guard.results import Stopped, refused
 from backstay.guard.rounds import Round
@@ -26,8 +28,10 @@ _STORE_FAILED = Refusal(
 
 
 class Guard:
-    def __init__(self, store: Store, policy: PolicySource, caller: Caller) -> None:
-        self.store, self.policy, self.caller = store, policy, caller
+    def __init__(
+        self, store: Store, policy: PolicySource, caller: Caller, pins: ServerPins | None = None
+    ) -> None:
+        self.store, self.policy, self.caller, self.pins = store, policy, caller, pins
 
     async def call(
         self, tool: str, arguments: Json, request: Request, round: Round | None = None
@@ -37,7 +41,7 @@ class Guard:
         parent = round.first_call[:64] if round else None
         entry = new_entry(self.caller, tool, arguments, parent, bool(policy and policy.log_values))
         attempt = Attempt(
-            self.store, self.policy, self.caller, request, tool, arguments, round, entry
+            self.store, self.policy, self.caller, request, tool, arguments, round, entry, self.pins
         )
         try:
             return await _live(attempt)
@@ -49,6 +53,8 @@ class Guard:
 async def _live(attempt: Attempt) -> Json:
     policy, hold = attempt.policy.current, None
     try:
+        if policy and policy.recommends:
+            policy = await admit(attempt)
         # Before any rule, the repeat of a held call joins it.
         if policy and policy.may_hold(attempt.tool) and not attempt.round:
             hold = await Hold.join(attempt, policy)

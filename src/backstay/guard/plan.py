@@ -5,6 +5,7 @@ import hashlib
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstay.guard.admit import admit
 from backstay.guard.attempt import Attempt
 from backstay.guard.backend import BackendError
 from backstay.guard.entries import counter_key
@@ -42,7 +43,7 @@ class Plan(Struct, frozen=True):
 
 async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     """Raise Stopped if the call is refused."""
-    store, caller, policy = attempt.store, attempt.caller, attempt.policy.current
+    store, caller, policy = attempt.store, attempt.caller, await admit(attempt)
     call = await _describe(attempt, policy)
     profile = policy.profile if policy else None
     tool = profile.tools.get(call.tool) if profile and call.fits_profile else None

@@ -34,6 +34,7 @@ class Case(Struct, frozen=True):
     call: Call
     repeat: int
     expect: str
+    tools: dict[str, Json] | None
 
 
 def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
@@ -131,9 +132,8 @@ def _case(node: Node, policies: _Files[Policy], tool_lists: _Files[dict[str, Jso
     )
     expect = fields["expect"].choice(*get_args(Verdict))
     policy = policies.named_by(fields["policy"])
-    if "tools" in given:
-        call = policy.describe(call, tool_lists.named_by(given["tools"]))
-    return Case(node.line, policy, call, repeat, expect)
+    tools = tool_lists.named_by(given["tools"]) if "tools" in given else None
+    return Case(node.line, policy, call, repeat, expect, tools)
 
 
 def _object(node: Node) -> Json:

@@ -6,9 +6,13 @@ from backstay.policy.decision import Call, Decision
 from backstay.policy.limits import charges
 from backstay.policy.model import NO_RULES, UNDO_TOOL, Policy
 from backstay.policy.rules import DENIED, Refused, Rule
+from backstay.policy.scoping import ISOLATION
 from backstay.protocol.strict_json import fold
 
 NO_UNDO = "(no undo)"
+_NO_PROFILE = (
+    "To keep this server's users apart, the policy must name a profile. Tell the operator."
+)
 
 
 def decide(policy: Policy | None, call: Call) -> Decision:
@@ -25,6 +29,8 @@ def decide(policy: Policy | None, call: Call) -> Decision:
 
 
 def _decide(policy: Policy, call: Call) -> Decision:
+    if policy.lacks_profile:
+        return Decision("deny", ISOLATION, _NO_PROFILE)
     if policy.hides(call.tool) or (policy.isolate and not call.fits_profile):
         return Decision("deny", "(hidden)", DENIED)
     own, shared = policy.tools.get(call.tool, NO_RULES), policy.all_tools

@@ -30,12 +30,13 @@ def parse_policy(data: bytes, name: str) -> Policy:
         fields = root.fields(*TOP_KEYS)
     entries = fields["tools"].entries() if "tools" in fields else {}
     is_hosted = _is_hosted(fields, entries)
-    allows_unlisted = False
+    default = "deny"
     with report.collecting():
         if is_hosted and not is_fragment:
             _require_heading(root, fields)
-        allows_unlisted = _allows_unlisted(root, fields, report)
-    options: dict[str, Any] = {"resources": allows_unlisted, "prompts": allows_unlisted}
+        default = _default(root, fields, report)
+    options: dict[str, Any] = dict.fromkeys(("resources", "prompts"), default != "deny")
+    options["recommends"] = default == "recommended"
     for key, node in fields.items():
         with report.collecting():
             if key in _OPTIONS:
@@ -54,7 +55,7 @@ def parse_policy(data: bytes, name: str) -> Policy:
     named = (*tools, *options.get("hide", ()), *options["scopings"])
     _warn_of_globs(fields, entries, report)
     return Policy(
-        allows_unlisted=allows_unlisted,
+        allows_unlisted=default == "allow",
         tools=tools,
         all_tools=all_tools,
         restricts_resources="resources" in fields and options["resources"] is not True,
@@ -66,7 +67,7 @@ def parse_policy(data: bytes, name: str) -> Policy:
 
 def _scopings(fields: dict[str, Node], options: dict[str, Any]) -> dict[str, Scoping]:
     for key in ("isolate", "undo_tool"):
-        if options.get(key) and "profile" not in fields:
+        if options.get(key) and "profile" not in fields and not options["recommends"]:
             raise fields[key].error(f'"{key}" needs a profile of the server. Add "profile: NAME".')
     if (profile := options.get("profile")) is None:
         return {}
@@ -107,12 +108,12 @@ def _require_heading(root: Node, fields: dict[str, Node]) -> None:
         raise root.error(f"the policy must state {' and '.join(missing)}.")
 
 
-def _allows_unlisted(root: Node, fields: dict[str, Node], report: Report) -> bool:
+def _default(root: Node, fields: dict[str, Node], report: Report) -> str:
     if "default" in fields:
-        return fields["default"].choice("allow", "deny") == "allow"
+        return fields["default"].choice("allow", "deny", "recommended")
     if "version" not in fields:
         report.warn(root, 'with no "version" or "default", tools that are not listed are refused.')
-    return "version" in fields
+    return "allow" if "version" in fields else "deny"
 
 
 def _read_tools(entries: dict[str, Node], is_hosted: bool, report: Report) -> dict[str, ToolRules]:
@@ -193,6 +194,7 @@ _OPTIONS: dict[str, Callable[[Node], object]] = {
     "approval_timeout": read_duration,
     "approval_via": lambda node: node.choice("operator", "client"),
     "approval_webhook": _webhook,
+    "on_tool_change": lambda node: node.choice("withhold", "warn"),
 }
 # Top-level keys that are only checked.
 _NOTES: dict[str, Callable[[Node], object]] = {

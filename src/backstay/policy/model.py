@@ -55,17 +55,30 @@ class Policy(Struct, frozen=True, kw_only=True):
     approval_timeout: float = 15 * 60
     approval_via: str | None = None
     approval_webhook: str | None = None
+    on_tool_change: str | None = None
+    recommends: bool = False  # Until the guard has completed it, a tool with no entry is refused.
 
     def hides(self, tool: str) -> bool:
         if tool in self.hide or "*" in self.hide:
             return True
         if self.profile and self.isolate and not (self.undo_tool and tool == UNDO_TOOL):
             return not self.profile.can_confine(tool)
-        return False
+        return self.lacks_profile and not self.recommends  # Or else one may yet be found.
+
+    @property
+    def lacks_profile(self) -> bool:
+        """To isolate with. Only `default: recommended` can leave a policy so."""
+        return self.isolate and self.profile is None
+
+    def always_refuses(self, tool: str) -> bool:
+        """Whatever the server says of this tool."""
+        if self.hides(tool) or self.tools.get(tool, NO_RULES).denials:
+            return True
+        return not (self.allows_unlisted or self.recommends or tool in self.tools)
 
     def lists(self, definition: Json) -> bool:
         name = definition["name"]
-        if self.hides(name) or (self.undo_tool and name == UNDO_TOOL):
+        if self.hides(name) or self.lacks_profile or (self.undo_tool and name == UNDO_TOOL):
             return False
         return not (self.profile and self.isolate) or self.profile.tools[name].fits(definition)
 
@@ -119,6 +132,8 @@ class Policy(Struct, frozen=True, kw_only=True):
             return True
 
     def allows_resource(self, uri: str) -> bool:
+        if self.lacks_profile:
+            return False
         if self.profile and (self.isolate or self.profile.resources):
             # A resource that gives a tool's data must not be a way round that tool's rules.
             twin = self.profile.resources.get(uri)
@@ -133,7 +148,7 @@ class Policy(Struct, frozen=True, kw_only=True):
         return self.allows_resource(uri_template)
 
     def allows_prompt(self, name: str) -> bool:
-        if self.profile and self.isolate and name not in self.profile.prompts:
+        if self.isolate and not (self.profile and name in self.profile.prompts):
             return False
         return self.prompts if isinstance(self.prompts, bool) else self.prompts.match(name)
 

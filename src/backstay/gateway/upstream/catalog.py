@@ -5,6 +5,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from backstay.guard.backend import BackendError, Rejected
+from backstay.guard.recommended import ToolList, completed
+from backstay.policy.model import Policy
 from backstay.protocol import messages
 from backstay.protocol.strict_json import Json, dumps
 from backstay.settings import settings
@@ -26,6 +28,14 @@ class Catalog:
         self._read_at = None
         self._changes += 1
 
+    def applied_to(self, policy: Policy) -> Policy:
+        return completed(policy, self._tools) if self._tools else policy
+
+    def compare(self, listed: list[Json]) -> None:
+        """A client's listing may show a change that the server did not announce."""
+        if self._tools and any(self._tools.get(tool["name"]) != tool for tool in listed):
+            self.forget()
+
     async def definition(self, tool: str, like: Json) -> Json | None:
         return (await self.tools(like, wanted=tool)).get(tool)
 
@@ -44,7 +54,7 @@ class Catalog:
         return self._read_at is not None and time.monotonic() - self._read_at < lifetime
 
     async def _read(self, like: Json) -> dict[str, Json]:
-        tools: dict[str, Json] = {}
+        tools = ToolList()
         params: Json = {}
         size = 0
         for _ in range(MAX_PAGES):

@@ -118,6 +118,7 @@ class Link(Listener):
         connection, self.connection = self.connection, None
         if connection is None:
             return spawn(asyncio.sleep(0))
+        self.catalog.forget()
         self._stopping = spawn(connection.close())
         return self._stopping
 
@@ -143,6 +144,7 @@ class Link(Listener):
             listener.hear(message, connection)
 
     def connection_lost(self, connection: Connection) -> None:
+        self.catalog.forget()  # What starts next may be another version of the server.
         for member in list(self.members):
             member.connection_lost(connection)
 

@@ -1,0 +1,109 @@
+"""`backstay pins`: review the tool definitions that have changed."""
+
+import difflib
+import json
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from backstay.cli.options import json_option, store_option, with_store
+from backstay.cli.output import print_json, timestamp
+from backstay.errors import BackstayError, printable
+
+if TYPE_CHECKING:
+    from backstay.protocol.strict_json import Json
+    from backstay.store.contract import Store
+    from backstay.store.pins import Pin
+
+
+@click.group()
+def pins() -> None:
+    """Review tools whose definitions have changed."""
+
+
+@pins.command("list")
+@store_option
+@json_option
+def list_changes(store: str | None, as_json: bool) -> None:
+    """Show each change that waits to be accepted."""
+    reports = list(_changes(store).values())
+    if as_json:
+        print_json(reports)
+        return
+    for report in reports:
+        _show(report)
+    if not reports:
+        click.echo("No tool has changed.", err=True)
+
+
+@pins.command()
+@click.argument("server", required=False)
+@click.argument("tool", required=False)
+@store_option
+@json_option
+def accept(server: str | None, tool: str | None, store: str | None, as_json: bool) -> None:
+    """Show and accept the changes: all, or those of one server or tool."""
+    changes = {
+        pin: report
+        for pin, report in _changes(store).items()
+        if server in (None, pin.server) and tool in (None, pin.tool)
+    }
+    if server is not None and not changes:
+        raise BackstayError("No such change is waiting. `backstay pins list` shows those that are.")
+    if not as_json:
+        for report in changes.values():
+            _show(report)
+    if changes and not as_json and sys.stdin.isatty():
+        click.confirm("Accept?", abort=True, err=True)
+
+    async def accept_shown(opened: "Store") -> bool:
+        return await opened.accept_pins(list(changes))
+
+    if not with_store(store, accept_shown, create=False):
+        raise BackstayError("A tool changed again meanwhile, so nothing was accepted. Try again.")
+    if as_json:
+        print_json(list(changes.values()))
+    else:
+        click.echo(f"Changes accepted: {len(changes)}.", err=True)
+
+
+def _changes(location: str | None) -> "dict[Pin, Json]":
+    kept = with_store(location, lambda store: store.pins(), create=False)
+    accepted = {(pin.server, pin.tool): pin for pin in kept if pin.accepted}
+    return {pin: _report(accepted[pin.server, pin.tool], pin) for pin in kept if not pin.accepted}
+
+
+def _report(old: "Pin", new: "Pin") -> "Json":
+    from backstay.guard.pins import risk_rose
+    from backstay.protocol.strict_json import loads
+
+    before, after = loads(old.definition), loads(new.definition)
+    difference = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
+    return {
+        "server": new.server,
+        "tool": new.tool,
+        "time": timestamp(new.time),
+        "digest": new.digest,
+        "risk_rose": risk_rose(before, after),
+        "before": before,
+        "after": after,
+        "diff": list(difference)[2:],
+    }
+
+
+def _lines(pin: "Pin") -> list[str]:
+    from msgspec.json import format as indented
+
+    return indented(pin.definition).decode().split("\n")
+
+
+def _show(report: "Json") -> None:
+    risk = ", and its risk rose" if report["risk_rose"] else ""
+    name = json.dumps(report["tool"], ensure_ascii=False)
+    click.secho(
+        printable(f"{report['server']}: {name} changed at {report['time']}{risk}"), bold=True
+    )
+    for line in report["diff"]:
+        click.secho(printable(line), fg={"-": "red", "+": "green"}.get(line[0]))
+    click.echo()

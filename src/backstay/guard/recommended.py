@@ -1,0 +1,77 @@
+"""`default: recommended`: a policy and a server's tools make an ordinary policy."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from backstay.documents import parse_json
+from backstay.policy import hosted
+from backstay.policy.decision import Call
+from backstay.policy.model import UNDO_TOOL, Policy, ToolRules
+from backstay.policy.report import Report
+from backstay.policy.scoping import Scoping
+from backstay.protocol.strict_json import Json, canonical, dumps, fold
+
+MOST_KEPT = 64
+
+# By the policy's id and the tools' digest. The policy is kept too, so that its id stays its own.
+_completed: dict[tuple[int, bytes], tuple[Policy, Policy]] = {}
+
+
+class ToolList(dict[str, Json]):
+    """Definitions by name. They no longer change, so their digest is worked out once."""
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(canonical(dict(self))).digest()
+
+
+def completed(policy: Policy, tools: Mapping[str, Json]) -> Policy:
+    """Any other kind of policy comes back as it is."""
+    if not policy.recommends:
+        return policy
+    key = id(policy), (tools if isinstance(tools, ToolList) else ToolList(tools)).digest
+    if (kept := _completed.get(key)) is None:
+        if len(_completed) >= MOST_KEPT:
+            _completed.clear()
+        kept = _completed[key] = policy, _complete(policy, tools)
+    return kept[1]
+
+
+def dry_run(policy: Policy, call: Call, tools: Mapping[str, Json] | None) -> tuple[Policy, Call]:
+    """As the guard would see them. Without a list, a tool is rated by its profile or its name."""
+    if tools is not None:
+        policy = completed(policy, tools)
+        return policy, policy.describe(call, tools)
+    known = policy.profile.tools.get(call.tool) if policy.profile else None
+    arguments = {k: {"type": sorted(v)} for k, v in known.arguments.items()} if known else {}
+    bare = {"name": call.tool, "inputSchema": {"properties": arguments}}
+    return completed(policy, {call.tool: bare}), call
+
+
+def _complete(policy: Policy, tools: Mapping[str, Json]) -> Policy:
+    from backstay.risk import recommend  # Late, so that `run` answers its client first.
+
+    if not policy.profile:
+        profile = recommend.fitting_profile(tools)
+        # A server without users is isolated by its entry, which only a named profile has checked.
+        if profile and (profile.has_users or not policy.isolate):
+            scopings = {n: Scoping(profile, t, policy.isolate) for n, t in profile.tools.items()}
+            policy = replace(policy, profile=profile, scopings=scopings)
+    rules = {n: each for n, each in policy.tools.items() if n in tools or n == UNDO_TOOL}
+    undo_tool = policy.undo_tool and policy.profile is not None
+    for name in tools.keys() - rules.keys() - ({UNDO_TOOL} if undo_tool else set()):
+        # A server that ignores letter case could list a second spelling of a ruled tool.
+        if policy.spellings.get(fold(name), name) == name:
+            rules[name] = _rules(name, recommend.entry(tools[name], policy.profile))
+    return replace(policy, recommends=False, tools=rules, undo_tool=undo_tool)
+
+
+def _rules(tool: str, entry: Json) -> ToolRules:
+    """Read as an entry in a file is, so that the two cannot come to differ."""
+    report, node = Report(), parse_json(dumps(entry).decode(), "the recommended policy")
+    rules = hosted.Entry(hosted.pointer(tool), node.entries(), report).rules
+    report.raise_errors()
+    return rules
