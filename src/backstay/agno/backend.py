@@ -124,17 +124,19 @@ class DbCall(DbBackend):
         """The arguments as the policy sees them. Raise Stopped if they name a foreign row."""
         method, arguments = self._method, self._arguments
         unused = await self._unused(method, _owners(arguments)) if method in UPSERTS else set()
-        self._shown = as_json({k: v for k, v in arguments.items() if v is not None})
-        for memory in memories_in(self._shown) if method in MEMORY_UPSERTS else ():
+        shown: Json = as_json({k: v for k, v in arguments.items() if v is not None})
+        for memory in memories_in(shown) if method in MEMORY_UPSERTS else ():
             _drop_generated(memory, unused)
-        return self._shown
+        self._shown = shown
+        return shown
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         """For `validate`. Python itself refuses an argument that the method lacks."""
         return {wanted: {"inputSchema": {"properties": {name: {} for name in self._shown}}}}
 
     async def _look_up(self, tool: str, arguments: Json) -> list[Json]:
-        self._found = visible(tool, await super()._look_up(tool, arguments), self._user)
+        rows = await super()._look_up(tool, arguments)
+        self._found = [row for row in rows if self._user == EVERYONE or reaches(self._user, row)]
         return self._found
 
     async def perform(self, arguments: Json) -> Any:

@@ -36,11 +36,13 @@ def wrap(db: Any, own: Options, holder: Options) -> Any:
     """A db of the same class and state. Its `own` options outrank those of whoever holds it."""
     driver = driver_of(db)
     own = own.over(options_of(db)[0])
-    if (wrapper := driver.wrappers.get((own, holder))) is None:
-        methods = _guarded_methods(type(driver.db))
-        wrapper = object.__new__(_wrapper_class(type(driver.db)))
-        wrapper.__dict__, wrapper._backstay_options = vars(driver.db), (own, holder)
-        for name in methods:
+    wrapper: Any = driver.wrappers.get((own, holder))
+    if wrapper is None:
+        kind: type = type(driver.db)
+        wrapper = object.__new__(_wrapper_class(kind))
+        wrapper.__dict__ = vars(driver.db)
+        wrapper._backstay_options = own, holder
+        for name in _guarded_methods(kind):
             setattr(wrapper, name, _method(driver, name, own, holder))
         driver.wrappers[own, holder] = wrapper
     polling.serve(driver, own.over(holder))
@@ -54,12 +56,13 @@ def options_of(db: Any) -> tuple[Options, Options]:
 
 def driver_of(db: Any) -> Driver:
     driver: Driver | None = vars(db).get("_backstay")
-    if driver is None or vars(driver.db) is not vars(db):  # Or it is a copy of a guarded one.
+    if driver is None:
+        kind: type = type(db)
         driver = Driver(db)
-        for name in _guarded_methods(type(db)):
+        for name in _guarded_methods(kind):
             if name not in PROFILE.tools:
                 warnings.warn(
-                    f"Backstay does not know {type(db).__name__}.{name}(), and will refuse calls "
+                    f"Backstay does not know {kind.__name__}.{name}(), and will refuse calls "
                     "to it. All else works. Look for a newer Backstay.",
                     stacklevel=4,
                 )
@@ -82,7 +85,6 @@ def _wrapper_class(kind: type) -> type:
     """Agno tells dbs apart by class. Slots outrank the state that is shared with the original."""
     members = {
         "__slots__": ("_backstay_options", *_guarded_methods(kind)),
-        "__copy__": lambda self: self,
         "__deepcopy__": lambda self, memo: self,
     }
     return type(kind.__name__, (kind,), members)

@@ -119,7 +119,7 @@ def _one(user: str) -> str:
 
 def _row(stored: Mapping[str, Any]) -> Json:
     """A memory's own fields, with its times in seconds whatever form the driver gives."""
-    row = {name: stored.get(name) for name in _FIELDS}
+    row: Json = {name: stored.get(name) for name in _FIELDS}
     if row["created_at"] is None:
         return {**vars(UserMemory(**row)), "created_at": None}
     return vars(UserMemory(**row))

@@ -17,7 +17,7 @@ from backstay.errors import BackstayError
 from backstay.guard.turns import backend_id, snapshot_key
 from backstay.guard.undo import carry_out
 from backstay.reloading import POLL_SECONDS
-from backstay.store.contract import Store, StoreError
+from backstay.store.contract import Store
 from backstay.store.snapshots import Snapshot
 
 log = logging.getLogger("backstay")
@@ -66,12 +66,9 @@ async def undo(driver: Driver, location: str | None, snapshot: Snapshot, patienc
 def _run() -> None:
     with asyncio.Runner() as runner:
         while not _exiting.wait(POLL_SECONDS) and _thread is threading.current_thread():
-            try:
-                for file in list(policies.files.values()):
-                    runner.run(file.refresh())
-                _look_for_undos()
-            except Exception as error:  # Whatever failed, the next request must be noticed.
-                log.debug("The poll for undos failed with %s.", type(error).__name__)
+            for file in list(policies.files.values()):
+                runner.run(file.refresh())
+            _look_for_undos()
 
 
 def _look_for_undos() -> None:
@@ -81,8 +78,11 @@ def _look_for_undos() -> None:
             served.setdefault(options.store, set()).add((driver, options.server))
     close_idle(keep=served)
     for location, dbs in served.items():
-        with suppress(StoreError), borrow(location, blocking=True) as store:
-            drive(_take_up(store, location, dbs))
+        try:
+            with borrow(location, blocking=True) as store:
+                drive(_take_up(store, location, dbs))
+        except Exception as error:  # The requests stay in the store, for the next poll.
+            log.debug("The poll for undos failed with %s.", type(error).__name__)
 
 
 async def _take_up(store: Store, location: str | None, dbs: set[tuple[Driver, str]]) -> None:

@@ -17,6 +17,8 @@ from backstay.store.opening import open_store
 
 T = TypeVar("T")
 
+FORK_SECONDS = 0.5  # How long a fork waits for the calls in flight.
+
 
 class _StoreThread:
     def __init__(self, location: str | None) -> None:
@@ -59,7 +61,7 @@ class _Proxy:
         return call
 
 
-_lock = threading.Lock()
+_lock = threading.Condition(threading.Lock())
 _threads: dict[str | None, _StoreThread] = {}
 _inherited: list[_StoreThread] = []  # A child must neither use nor close its parent's.
 
@@ -76,6 +78,7 @@ def borrow(location: str | None, blocking: bool) -> Iterator[Store]:
     finally:
         with _lock:
             thread.users -= 1
+            _lock.notify_all()
 
 
 @contextmanager
@@ -110,8 +113,10 @@ def _close_idle(keep: Collection[str | None]) -> None:
 
 
 def _before_fork() -> None:
+    """SQLite's locks do not survive a fork, so each side opens the store afresh."""
     _lock.acquire()
-    _close_idle(())  # SQLite's locks do not survive a fork. Each side opens the store afresh.
+    _lock.wait_for(lambda: not any(thread.users for thread in _threads.values()), FORK_SECONDS)
+    _close_idle(())
 
 
 def _in_child() -> None:

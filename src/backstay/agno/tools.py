@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from typing import Any
 
-from agno.tools.function import FunctionCall, FunctionExecutionResult
+from agno.tools.function import Function, FunctionCall, FunctionExecutionResult
 
 from backstay.agno.agents import options_of
 from backstay.agno.policies import PolicyView, names
@@ -62,9 +62,7 @@ class _ToolCall(InProcess):
 
 async def _run(request: _ToolCall) -> FunctionExecutionResult:
     call, met = request.asked, list[Refused]()
-    is_memory_tool = call.function.name == "update_user_memory" or getattr(
-        inspect.unwrap(call.function.entrypoint or print), "__module__", ""
-    ).startswith(_MEMORY_MODULES)
+    is_memory_tool = _is_memory_tool(call.function)
     try:
         with setting(refusals, met):
             result: FunctionExecutionResult | None = await _judged(request, is_memory_tool)
@@ -93,3 +91,12 @@ async def _judged(request: _ToolCall, is_memory_tool: bool) -> Any:
     with refusing_if_it_fails(options.store, request.blocking) as store:
         guard = Guard(store, PolicyView(options.policy, for_db=False), caller)
         return await request.through(guard, function.name, request.shown)
+
+
+def _is_memory_tool(function: Function) -> bool:
+    """Whether it is one of Agno's own, which change nothing but through the db."""
+    entrypoint = function.entrypoint and inspect.unwrap(function.entrypoint)
+    module = str(getattr(entrypoint, "__module__", ""))
+    if function.name == "update_user_memory":
+        return module.startswith("agno.")
+    return module.startswith(_MEMORY_MODULES) and not module.endswith("learned_knowledge")
