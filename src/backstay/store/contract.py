@@ -8,7 +8,9 @@ from msgspec import Struct
 from backstay.errors import BackstayError
 from backstay.policy.decision import Charge, Verdict
 from backstay.protocol.strict_json import Json
+from backstay.store.activity import Activity
 from backstay.store.approvals import Approvals
+from backstay.store.operators import Operators
 from backstay.store.pins import Pins
 from backstay.store.snapshots import Sealing, Snapshots
 
@@ -97,7 +99,9 @@ class Lease(Struct, frozen=True):
     holder: str
 
 
-class Store(Approvals, Pins, Snapshots, Protocol):
+class Store(Activity, Approvals, Operators, Pins, Snapshots, Protocol):
+    shared: bool  # Replicas on other machines may use it too.
+
     async def commit(
         self,
         entry: Entry,

@@ -18,7 +18,16 @@ from backstay.store.contract import (
     Refusal,
 )
 from backstay.store.snapshots import Sealing
-from backstay.store.sqlite import approvals, counters, grants, leases, log, snapshots, tickets
+from backstay.store.sqlite import (
+    activity,
+    approvals,
+    counters,
+    grants,
+    leases,
+    log,
+    snapshots,
+    tickets,
+)
 
 _MOST_PRUNED = 5000
 
@@ -89,6 +98,9 @@ class Batch:
     def prune(self) -> None:
         counters.prune(self.db, self.now, _MOST_PRUNED)
         tickets.prune(self.db, self.now, _MOST_PRUNED)
+
+    def index_log(self) -> None:
+        activity.catch_up(self.db, self.now)
 
     def flush(self, head: log.Head | None) -> log.Head | None:
         self.counters.flush()

@@ -94,15 +94,25 @@ class Appender:
 
 def page(db: Connection, after: int) -> list[LoggedCall]:
     """The next calls past a position: few enough to hold in memory, and none at the end."""
+    return _calls(db, "position > ? ORDER BY position LIMIT ?", after, _PAGE_ROWS)
+
+
+def at_positions(db: Connection, positions: list[int]) -> list[LoggedCall]:
+    """Newest first, and as many as are few enough to hold in memory."""
+    these = "position IN (SELECT value FROM json_each(?)) ORDER BY position DESC"
+    return _calls(db, these, encode(positions))
+
+
+def _calls(db: Connection, condition: str, *keys: object) -> list[LoggedCall]:
     rows = db.execute(
-        """SELECT position, time, argument_names, arguments, affected, parent,
+        f"""SELECT position, time, argument_names, arguments, affected, parent,
             (SELECT outcome FROM log AS later
                 WHERE later.call_id = log.call_id AND later.outcome IS NOT NULL
                 ORDER BY later.position DESC LIMIT 1),
             call_id, server, tool, log.user, grant_id, decision, rule
         FROM log LEFT JOIN log_values USING (position)
-        WHERE position > ? AND outcome IS NULL ORDER BY position LIMIT ?""",
-        (after, _PAGE_ROWS),
+        WHERE outcome IS NULL AND {condition}""",
+        keys,
     )
     calls = []
     size = 0

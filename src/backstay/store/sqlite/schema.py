@@ -157,6 +157,39 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         "CREATE INDEX pins_by_revision ON pins (server, revision)",
     ),
+    (
+        """CREATE TABLE operators (
+            id TEXT NOT NULL UNIQUE,
+            name TEXT NOT NULL UNIQUE,
+            role TEXT NOT NULL,
+            created REAL NOT NULL,
+            token_hash BLOB NOT NULL UNIQUE
+        )""",
+        """CREATE TABLE sign_ins (
+            token_hash BLOB PRIMARY KEY, operator TEXT NOT NULL, expires REAL NOT NULL
+        )""",
+        """CREATE TABLE replicas (
+            name TEXT PRIMARY KEY, expires REAL NOT NULL, digests TEXT NOT NULL
+        )""",
+        # The rest is derived from the log, up to the position in log_indexed.
+        "CREATE TABLE log_indexed AS SELECT 0 AS position",
+        """CREATE TABLE log_kinds (
+            kind INTEGER PRIMARY KEY,
+            server TEXT,
+            tool TEXT,
+            decision TEXT,
+            latest INTEGER NOT NULL,
+            UNIQUE (server, tool, decision)
+        )""",
+        # Each call is here twice: under its user, and under '' for a search that names none.
+        """CREATE TABLE log_index (
+            user TEXT, kind INTEGER, position INTEGER, PRIMARY KEY (user, kind, position)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE log_hours (
+            hour INTEGER, server TEXT, decision TEXT, rule TEXT, count INTEGER NOT NULL
+        )""",
+        "CREATE UNIQUE INDEX log_hours_key ON log_hours (hour, server, decision, rule)",
+    ),
 ]
 
 

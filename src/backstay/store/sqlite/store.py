@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from pathlib import Path
 
 from backstay.protocol.strict_json import Json
+from backstay.store.activity import CallCount, CallFilter, Spent
 from backstay.store.approvals import Approval
 from backstay.store.contract import (
     Charges,
@@ -17,15 +18,18 @@ from backstay.store.contract import (
     Refusal,
     Verification,
 )
+from backstay.store.operators import Operator
 from backstay.store.pins import Pin
 from backstay.store.snapshots import RecordState, SavedRecord, Sealing, Snapshot, SnapshotState
 from backstay.store.sqlite import (
+    activity,
     approvals,
     counters,
     digest_key,
     erasing,
     grants,
     log,
+    operators,
     pins,
     snapshots,
     tickets,
@@ -38,6 +42,8 @@ COMMITS_PER_PRUNING = 1000
 
 
 class SqliteStore:
+    shared = False
+
     def __init__(self, path: Path, create: bool, loop: asyncio.AbstractEventLoop) -> None:
         """This blocks, so build it off `loop`, the only one on which it may then be used."""
         self._access = Access(path, create, loop)
@@ -68,6 +74,8 @@ class SqliteStore:
     ) -> Receipt | Refusal:
         if self._commits % COMMITS_PER_PRUNING == 0:
             self._writer.ride(Batch.prune)
+            if self._commits:
+                self._writer.ride(Batch.index_log)
         self._commits += 1
         if approval is None and sealing is None and not leases:
             return await self._writer.run(Batch.commit_call, entry, charges, ticket)
@@ -205,3 +213,44 @@ class SqliteStore:
 
     async def moved_ids(self, backend: str, ids: Sequence[str]) -> dict[str, str]:
         return self._access.look_up(lambda db, _: snapshots.moved_ids(db, backend, ids))
+
+    async def add_operator(self, operator: Operator, token: str) -> bool:
+        return await self._access.write(operators.add, operator, token)
+
+    async def operators(self) -> list[Operator]:
+        return self._access.look_up(operators.every)
+
+    async def remove_operator(self, name: str) -> bool:
+        return await self._access.write(operators.remove, name)
+
+    async def operator_for(self, token: str) -> Operator | None:
+        return self._access.look_up(operators.for_token, token)
+
+    async def add_sign_in(self, token: str, operator_id: str, lifetime: float) -> None:
+        await self._access.write(operators.add_sign_in, token, operator_id, lifetime)
+
+    async def end_sign_in(self, token: str) -> bool:
+        return await self._access.write(operators.end_sign_in, token)
+
+    async def newest_calls(
+        self, wanted: CallFilter, before: int | None, most: int
+    ) -> list[LoggedCall]:
+        await self._index_log()
+        return await self._access.scan(activity.newest, wanted, before, most)
+
+    async def call_counts(self, since: float) -> list[CallCount]:
+        await self._index_log()
+        return await self._access.scan(activity.counts, since)
+
+    async def spent(self, most: int) -> list[Spent]:
+        return await self._access.scan(activity.spent, time.time(), most)
+
+    async def report_replica(
+        self, name: str, digests: Mapping[str, str], lifetime: float
+    ) -> dict[str, dict[str, str]]:
+        return await self._access.write(activity.report_replica, name, digests, lifetime)
+
+    async def _index_log(self) -> None:
+        if self._access.look_up(activity.next_step):
+            while await self._access.write(activity.catch_up):
+                await asyncio.sleep(0.02)  # So that other processes get the write lock.
