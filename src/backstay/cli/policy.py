@@ -1,13 +1,19 @@
-"""`backstay policy`: check a policy and try calls on it, with no server and no store."""
+"""`backstay policy`: check a policy and try calls on it, with no server."""
 
 import os
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from backstay.cli.options import json_option
-from backstay.cli.output import print_json
+from backstay.cli.options import json_option, store_option, with_store
+from backstay.cli.output import json_line, print_json, timestamp
 from backstay.errors import BadInput, printable
+
+if TYPE_CHECKING:
+    from backstay.policy.decision import Decision
+    from backstay.store.contract import LoggedCall
 
 FILE = click.Path(path_type=Path, readable=False)  # The reader has its own messages.
 
@@ -126,3 +132,64 @@ def test(cases_file: Path, as_json: bool) -> None:
         click.echo(f"{passed} passed, {len(failures)} failed")
     if failures:
         click.get_current_context().exit(1)
+
+
+@policy.command()
+@click.argument("file", type=FILE)
+@click.option("--server", metavar="NAME", help="Whose calls. By default, each server's.")
+@store_option
+@json_option
+def replay(file: Path, server: str | None, store: str | None, as_json: bool) -> None:
+    """Show which logged calls a policy would decide otherwise. No real quota is spent."""
+    from msgspec.structs import asdict
+
+    from backstay.guard.replay import Counts, replay_log
+    from backstay.policy.load import load_policy
+
+    loaded, opening = load_policy(file), '{"changes":['
+
+    def show(logged: "LoggedCall", decision: "Decision") -> None:
+        nonlocal opening
+        change = _change(logged, decision)
+        if as_json:  # Piece by piece, since there may be millions.
+            click.echo((opening + json_line(change)).encode(), nl=False)
+            opening = ","
+        else:
+            line = "{time} {server} {user} {tool}: {logged_decision} -> {decision} {rule}"
+            click.echo(printable(line.format(**change).rstrip()))
+
+    if sys.stderr.isatty():
+        click.echo("Reading the log.", err=True)
+    counts = with_store(store, lambda s: replay_log(s, loaded, show, server), create=False)
+    if server is not None and not counts:
+        raise BadInput(f"The log has no calls to a server named {server}. See: backstay log")
+    servers = {name: asdict(each) for name, each in sorted(counts.items())}
+    totals = {key: sum(each[key] for each in servers.values()) for key in asdict(Counts())}
+    if as_json:
+        rest = json_line({**totals, "servers": servers}).removeprefix("{")
+        click.echo(f"{opening.strip(',')}],{rest}".encode())
+        return
+    for name, each in servers.items():
+        line = "{judged} judged, {changed} would change, {not_judged} not judged".format(**each)
+        click.echo(printable(f"{name}: {line}"))
+    if not servers:
+        click.echo("The log has no calls.")
+    if totals["not_judged"]:
+        why = "Calls were not judged where the log lacks their values, a count or a schema."
+        click.echo(f'{why} "log_values: true" keeps values.', err=True)
+
+
+def _change(logged: "LoggedCall", decision: "Decision") -> dict[str, str | None]:
+    entry = logged.entry
+    return {
+        "id": entry.id,
+        "time": timestamp(logged.time),
+        "server": entry.server,
+        "tool": entry.tool,
+        "user": entry.user,
+        "logged_decision": entry.decision,
+        "logged_rule": entry.rule,
+        "decision": decision.verdict,
+        "rule": decision.rule,
+        "reason": decision.reason,
+    }

@@ -39,7 +39,7 @@ class Case(Struct, frozen=True):
 
 def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     """The fate of the last of `repeat` equal calls in one window."""
-    call = _as_counted(policy, call)
+    call = as_counted(policy, call)
     if call.too_large and policy.isolate:
         decision = decide(policy, replace(call, counted=False))
         return decision if decision.verdict == "deny" else _TOO_LARGE
@@ -52,7 +52,7 @@ def simulate(policy: Policy, call: Call, repeat: int = 1) -> Decision:
     return decision
 
 
-def _as_counted(policy: Policy, call: Call) -> Call:
+def as_counted(policy: Policy, call: Call) -> Call:
     """Keep `affected` only where the gateway, with this profile, would come by it."""
     if not policy.profile or call.affected is None:
         return call

@@ -7,6 +7,7 @@ from backstay.policy.limits import charges
 from backstay.policy.model import NO_RULES, UNDO_TOOL, Policy
 from backstay.policy.rules import DENIED, Refused, Rule
 from backstay.policy.scoping import ISOLATION
+from backstay.policy.values import NotLogged
 from backstay.protocol.strict_json import fold
 
 NO_UNDO = "(no undo)"
@@ -23,6 +24,8 @@ def decide(policy: Policy | None, call: Call) -> Decision:
     except Refused as refused:
         rule, reason = refused.args
         return Decision("deny", rule, reason)
+    except NotLogged:
+        raise
     except Exception as error:  # Its text could quote an argument, so only its type is given.
         reason = f"The policy could not be applied to this call ({type(error).__name__})."
         return Decision("deny", "(error)", reason)

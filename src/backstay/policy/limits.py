@@ -37,6 +37,7 @@ class Limit:
         self.counter = counter
         self._rule = rule
         self._source = amount if isinstance(amount, ArgumentPath) else None
+        self.reads_arguments = self._source is not None
         self._charge = Charge(
             counter.name,
             counter.scope,

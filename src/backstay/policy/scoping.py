@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from backstay.policy.rules import Binding, Refused
-from backstay.policy.values import CALLER, ArgumentPath, Unclear
+from backstay.policy.values import CALLER, UNLOGGED, ArgumentPath, Unclear
 from backstay.profiles.model import TYPES, Profile, Scope, Tool
 from backstay.protocol.strict_json import Json
 
@@ -68,7 +68,7 @@ class Scoping:
             if (types := self._tool.arguments.get(name)) is None:
                 raise Refused(PROFILE, f"This tool has no argument {name[:80]!r}. Leave it out.")
             fits = (type(value) in TYPES[each] for each in types)
-            if types and value is not None and not any(fits):
+            if types and value not in (None, UNLOGGED) and not any(fits):
                 raise Refused(PROFILE, f"args.{name} must be of type {' or '.join(sorted(types))}.")
 
 

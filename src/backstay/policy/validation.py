@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from backstay.policy.operators import compile_regex
 from backstay.policy.schemas import member, parts, property_parts
+from backstay.policy.values import UNLOGGED, NotLogged
 from backstay.protocol.strict_json import Json, dumps
 
 _NO_SCHEMA = "The arguments cannot be checked, because the server gives no schema for this tool."
@@ -25,6 +26,8 @@ def misfit(arguments: Json, schema: Json | None) -> str | None:
         return _NO_SCHEMA
     if (validator := _validator(dumps(schema))) is None:
         return "The arguments cannot be checked, because the tool's schema is not usable."
+    if UNLOGGED in arguments.values():
+        raise NotLogged
     if objection := _stray(arguments, parts([schema], schema), schema, "args"):
         return objection
     if validator.is_valid(arguments):

@@ -9,6 +9,8 @@ from backstay.documents import Node
 from backstay.protocol.strict_json import Json, fold
 
 CALLER = "${caller.user}"
+MASK = "[redacted]"
+UNLOGGED = object()  # In a replay, stands for an argument of which only the name is known.
 NUMBER, TEXT = "a number", "text"
 _KINDS = {
     bool: "true or false",
@@ -27,6 +29,10 @@ class Unclear(Exception):
 
     The message finishes a sentence that starts with the value's path. It never quotes the value.
     """
+
+
+class NotLogged(Exception):
+    """A rule reads UNLOGGED, so the call cannot be judged."""
 
 
 class ArgumentPath:
@@ -56,7 +62,8 @@ def descend(value: Any, keys: tuple[str, ...]) -> Any:
         for other in value:
             if other != key and fold(other) == folded:
                 raise Unclear(f'is unclear, because another key looks like "{key}"')
-        value = value.get(key)
+        if (value := value.get(key)) is UNLOGGED:
+            raise NotLogged
     return value
 
 

@@ -1,0 +1,164 @@
+"""What a policy would have made of the logged calls. Its counters live in memory."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterable, Callable, Collection, Mapping
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backstay.guard.caller import Caller
+from backstay.guard.entries import counter_key
+from backstay.guard.recommended import ToolList, dry_run
+from backstay.policy.cases import as_counted
+from backstay.policy.decide import NO_UNDO, decide
+from backstay.policy.decision import Call, Charge, Decision
+from backstay.policy.limits import charges
+from backstay.policy.model import NO_RULES, Policy
+from backstay.policy.scoping import ISOLATION, PROFILE
+from backstay.policy.values import MASK, UNLOGGED, NotLogged
+from backstay.protocol.strict_json import Json, loads
+from backstay.store.contract import Entry, LoggedCall, Refusal, Store
+from backstay.store.windows import ZERO, charged, window_end
+
+# Any other rule in brackets is the guard's or the store's, such as a look-up that failed.
+_OF_THE_POLICY = (
+    *("(no policy)", "(hidden)", "(default deny)", "(look-alike name)", "(error)"),
+    *(NO_UNDO, ISOLATION, PROFILE),
+)
+_REFUNDED = ("not_sent", "error")
+_SENT = ("ok", "tool_error", "input_required", "cancelled", "withheld", "unknown")
+_LATE_SECONDS = 60  # Rows of different processes are not quite in the order of their times.
+
+
+class Counts(Struct):
+    judged: int = 0
+    changed: int = 0  # Of those that were judged.
+    not_judged: int = 0  # The verdict needs a value, a count or a schema that was not kept.
+
+
+OnChange = Callable[[LoggedCall, Decision], None]
+
+
+async def replay_log(
+    store: Store, policy: Policy, on_change: OnChange, server: str | None = None
+) -> dict[str, Counts]:
+    """Replay one server's calls, or all, with what the store knows of their tools and grants."""
+    tools: dict[str, ToolList] = defaultdict(ToolList)
+    for pin in await store.pins(server):
+        if pin.accepted:
+            tools[pin.server][pin.tool] = loads(pin.definition)
+    delegates = {grant.id for grant in await store.grants() if grant.user is None}
+    calls = (call async for call in store.calls() if server in (None, call.entry.server))
+    return await replay(policy, calls, on_change, tools, delegates)
+
+
+async def replay(
+    policy: Policy,
+    calls: AsyncIterable[LoggedCall],
+    on_change: OnChange,
+    tools: Mapping[str, Mapping[str, Json]] | None = None,
+    delegates: Collection[str] = (),
+) -> dict[str, Counts]:
+    """Report each call that gets another verdict, and return the counts by server.
+
+    `tools` holds definitions by server and name, and `delegates` the ids of delegate grants.
+    """
+    counts: dict[str, Counts] = defaultdict(Counts)
+    counters = _Counters(delegates)
+    async for logged in calls:
+        entry = logged.entry
+        if not _is_an_agents(logged):
+            continue
+        count = counts[entry.server]
+        if entry.rule.startswith("(") and entry.rule not in _OF_THE_POLICY:
+            count.judged += 1
+        elif decision := _judge(policy, logged, (tools or {}).get(entry.server, {}), counters):
+            count.judged += 1
+            if decision.verdict != entry.decision:
+                count.changed += 1
+                on_change(logged, decision)
+        else:
+            count.not_judged += 1
+    return dict(counts)
+
+
+def _is_an_agents(logged: LoggedCall) -> bool:
+    """Only an operator's action is allowed by a named rule. A joined call counts once."""
+    entry = logged.entry
+    by_operator = entry.decision == "allow" and entry.rule
+    return not (entry.parent or by_operator or logged.outcome in ("joined", "replaced"))
+
+
+class _Counters:
+    def __init__(self, delegates: Collection[str]) -> None:
+        self._delegates = delegates
+        self._totals: dict[tuple[str, int], Decimal] = {}
+        self._room = 1000
+
+    def charge(self, logged: LoggedCall, due: tuple[Charge, ...], spend: bool) -> Refusal | None:
+        entry, now, totals = logged.entry, logged.time, {}
+        caller = Caller(entry.server, entry.user, entry.grant, entry.grant in self._delegates)
+        for charge in due:
+            key = counter_key(caller, "", charge), window_end(charge, now)
+            if isinstance(total := charged(self._totals.get(key, ZERO), charge, now), Refusal):
+                return total
+            totals[key] = total
+        if spend and logged.outcome not in _REFUNDED:
+            self._totals |= totals
+        if len(self._totals) > self._room:
+            self._totals = {k: v for k, v in self._totals.items() if k[1] > now - _LATE_SECONDS}
+            self._room = 1000 + 2 * len(self._totals)
+        return None
+
+
+def _judge(
+    policy: Policy, logged: LoggedCall, tools: Mapping[str, Json], counters: _Counters
+) -> Decision | None:
+    entry = logged.entry
+    call = Call(entry.tool, _arguments(entry), entry.user, affected=entry.affected)
+    policy, call = dry_run(policy, call, tools if entry.tool in tools else None)
+    try:
+        decision = _decide(policy, as_counted(policy, call), entry)
+    except NotLogged:
+        # If it was allowed, it still counts towards the limits that later calls meet.
+        limits = policy.tools.get(entry.tool, NO_RULES).limits + policy.all_tools.limits
+        known = [limit for limit in limits if not limit.reads_arguments]
+        counters.charge(logged, charges(known, {}), spend=entry.decision == "allow")
+        return None
+    # A held call spends only if somebody did approve it.
+    spend = decision.verdict == "allow" or (entry.decision != "allow" and logged.outcome in _SENT)
+    if refusal := counters.charge(logged, decision.charges, spend):
+        return Decision("deny", refusal.rule, refusal.reason)
+    return decision
+
+
+def _decide(policy: Policy, call: Call, entry: Entry) -> Decision:
+    """Raise NotLogged if the verdict rests on something that the log lacks."""
+    rules = policy.tools.get(call.tool, NO_RULES)
+    if call.schema is None and rules.validates and not policy.always_refuses(call.tool):
+        raise NotLogged
+    if entry.rule == NO_UNDO and policy.profile:
+        call = replace(call, too_large=True)
+    decision = decide(policy, call)
+    tool = policy.profile.tools.get(call.tool) if policy.profile else None
+    is_uncounted = tool and tool.affects and call.affected is None and not call.too_large
+    if is_uncounted and decide(policy, replace(call, counted=False)).verdict != decision.verdict:
+        raise NotLogged
+    if decision.verdict != "deny":
+        if entry.rule == PROFILE and tool and entry.arguments is None:
+            raise NotLogged
+        if entry.rule == ISOLATION and policy.isolate:  # The look-up found another's records.
+            return Decision("deny", ISOLATION)
+    return decision
+
+
+def _arguments(entry: Entry) -> Json:
+    if entry.arguments is None:
+        return dict.fromkeys(entry.argument_names, UNLOGGED)
+    return {name: _unless_masked(value) for name, value in entry.arguments.items()}
+
+
+def _unless_masked(value: Any) -> Any:
+    return UNLOGGED if MASK in repr(value) else value
