@@ -142,6 +142,12 @@ class Store(Activity, Approvals, Operators, Pins, Snapshots, Protocol):
     async def digest_key(self) -> bytes:
         """A random key that belongs to this store, and never changes."""
 
+    async def sealed_account(self, key: str) -> bytes | None:
+        """A server's OAuth tokens, as their owner encrypted them."""
+
+    async def keep_sealed_account(self, key: str, sealed: bytes | None) -> None:
+        """Durably replace what is kept under the key. None removes it."""
+
     async def purge(self, user: str) -> dict[str, int]:
         """Erase a user's snapshots, records, approvals and logged values, and count each kind.
 

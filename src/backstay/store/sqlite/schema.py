@@ -190,6 +190,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         )""",
         "CREATE UNIQUE INDEX log_hours_key ON log_hours (hour, server, decision, rule)",
     ),
+    ("CREATE TABLE accounts (key TEXT PRIMARY KEY, sealed BLOB NOT NULL)",),
 ]
 
 

@@ -22,6 +22,7 @@ from backstay.store.operators import Operator
 from backstay.store.pins import Pin
 from backstay.store.snapshots import RecordState, SavedRecord, Sealing, Snapshot, SnapshotState
 from backstay.store.sqlite import (
+    accounts,
     activity,
     approvals,
     counters,
@@ -124,6 +125,12 @@ class SqliteStore:
     async def digest_key(self) -> bytes:
         key = self._access.look_up(digest_key.read)
         return key or await self._access.write(digest_key.read_or_create)
+
+    async def sealed_account(self, key: str) -> bytes | None:
+        return self._access.look_up(accounts.read, key)
+
+    async def keep_sealed_account(self, key: str, sealed: bytes | None) -> None:
+        await self._access.write(accounts.keep, key, sealed)
 
     async def purge(self, user: str) -> dict[str, int]:
         return await erasing.purge(self._access, user)
