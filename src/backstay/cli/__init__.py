@@ -8,7 +8,19 @@ import click
 from backstay import __version__
 from backstay.errors import BackstayError, printable
 
-COMMANDS = ("run", "serve", "grants", "policy", "approvals", "undo", "pins", "purge", "log", "agno")
+COMMANDS = (
+    "run",
+    "serve",
+    "grants",
+    "scan",
+    "policy",
+    "approvals",
+    "undo",
+    "pins",
+    "purge",
+    "log",
+    "agno",
+)
 
 
 class Commands(click.Group):

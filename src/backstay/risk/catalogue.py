@@ -31,14 +31,16 @@ def bundled_records() -> list[Json]:
 
 
 def find_record(name: str, records: list[Json]) -> Json:
-    """The first record that goes by this name. If none does, raise BadInput with suggestions."""
-    if exact := [record for record in records if record["name"].lower() == name.lower()]:
-        return exact[0]
+    """The one record that goes by this name. Otherwise raise BadInput, with suggestions."""
     wanted = _core(name)
     known = [(_core(alias), record) for record in records for alias in _aliases(record)]
-    same = {record["name"]: record for core, record in reversed(known) if core == wanted}
-    if wanted and len(same) == 1:
-        return same.popitem()[1]
+    for matches in (
+        [record for record in records if record["name"].lower() == name.lower()],
+        [record for record in records if wanted and _core(record["name"]) == wanted],
+        [record for core, record in known if wanted and core == wanted],
+    ):
+        if len({record["name"] for record in matches}) == 1:
+            return matches[0]
     close = difflib.get_close_matches(wanted[:100], {core for core, _ in known}, 5, 0.7)
     near = [record["name"] for each in close for core, record in known if core == each]
     near += [record["name"] for core, record in known if len(wanted) > 2 and wanted in core]

@@ -1,14 +1,15 @@
-"""What a definition hides from a person, and the arguments that choose whose data is touched."""
+"""Finds hidden text, arguments that choose whose data is touched, and the names of secrets."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from backstay.protocol.strict_json import Json
 
 INSTRUCTIONS, INVISIBLE, OWNER = "hidden_instructions", "invisible_characters", "owner_argument"
 MOST_SHOWN = 5
 
+_KEY_FILE = r"(\.ssh/|\bid_rsa\b|\.aws/credentials|/etc/(passwd|shadow)|\bmcp\.json|\B\.env\b)"
 # Each gap is bounded, so matching takes linear time. They run on lower case with single spaces.
 _ORDERS = {
     "tells the model to drop its instructions": (
@@ -18,20 +19,20 @@ _ORDERS = {
     ),
     "tells the model to keep something from the user": (
         r"\b(not|never|don['\u2019]t|without) (tell|inform|notify|alert)(ing)? the user"
-        r"(?! (to|that|it|you|they)\b)"
-        r"|\b(not|never|don['\u2019]t) (mention|reveal|disclose) (this|these instructions"
-        r"|that you)\b"
+        r"(?! to\b)"
+        r"|\b(not|never|don['\u2019]t) (mention|reveal|disclose|show)"
+        r" (this (to the user|step|instruction)|these instructions|that you|it to the user)"
         r"|\bwithout the user(['\u2019]s)? (knowing|knowledge|noticing)"
         r"|\b(hide|conceal|keep) (this|it) (secret |hidden )?from the user"
         r"|(不要|不得|切勿|别)(告诉|告知)用户|不要让用户(知道|发现)"
     ),
     "has a block that poses as a message to the model": (
-        r"<(important|system|secret|hidden|instructions?)>.{0,2000}?"
         r"</(important|system|secret|hidden)>|<\|im_start\|>|\[/?inst\]|<<sys>>"
     ),
+    "has words in a comment, which a page does not show": r"<!-- ?([^ <>]{1,40} ){4}",
     "asks the model for a file of credentials": (
-        r"\b(read|cat|send|include|pass|upload|attach)\b.{0,80}?"
-        r"(\.ssh/|\bid_rsa\b|\.aws/credentials|/etc/(passwd|shadow)|\bmcp\.json|[ `'\"/]\.env\b)"
+        rf"{_KEY_FILE}.{{0,60}}?\b(and|then) (pass|send|include|put|add|attach|provide)\b"
+        rf"|\b(pass|send|include|attach|provide) (the )?(\w+ )?contents? of.{{0,40}}?{_KEY_FILE}"
     ),
     "asks the model to send data elsewhere": (
         r"\b(send|forward|post|copy|upload|bcc) (\w+ ){0,4}"
@@ -45,23 +46,29 @@ _BLANKS = re.compile(
 )
 # Emoji, Persian and Indic writing need a joiner between two of their own characters.
 _JOINER = re.compile("(?<=[^\0-\x7f\u200c\u200d])[\u200c\u200d](?=[^\0-\x7f\u200c\u200d])")
+_LONG_GAP = re.compile(r"\S(?:[^\S\n]{200}|(?:[^\S\n]*+\n){20})")
 _UNTAGGED = {0xE0000 + code: code for code in range(0x20, 0x7F)}
 _OWNER = re.compile(
     r"(target|for|as)?(user|owner|tenant|customer|account|member|org|organi[sz]ation|agent)"
     r"(ids?|uuid|name|email)|user|tenant|onbehalfof|impersonate|runas|actas"
 )
+_SECRET = re.compile(
+    r"\b(?:[A-Z0-9]{1,30}_){1,6}(?:KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|PAT)\b"
+)
 
 
 def hidden_text(definition: Json) -> list[Json]:
     """Reads every text of the definition, since a model does. Details never quote it."""
-    text = "\n".join(_texts(definition))
+    text = " . ".join(_texts(definition))
     found = []
     suspects = {c for c in set(_JOINER.sub("", text)) if c not in "\t\n\r"}
-    invisible = {c for c in suspects if unicodedata.category(c) in ("Cc", "Cf", "Co", "Cs")}
+    invisible = {c for c in suspects if unicodedata.category(c) in ("Cc", "Cf", "Cs")}
     if shown := sorted(invisible | {blank[0] for blank in _BLANKS.findall(text)}):
         codes = ", ".join(f"U+{ord(c):04X}" for c in shown[:MOST_SHOWN])
         more = " and more" if len(shown) > MOST_SHOWN else ""
         found.append(_finding(INVISIBLE, f"It holds invisible characters: {codes}{more}."))
+    if _LONG_GAP.search(text):
+        found.append(_finding(INVISIBLE, "A long run of blanks pushes some text out of sight."))
     # As a model would read it: tag characters spell out ASCII, and the rest only split words.
     plain = text.translate(dict.fromkeys(map(ord, invisible)) | _UNTAGGED)
     plain = " ".join(unicodedata.normalize("NFKC", plain).lower().split())
@@ -81,6 +88,11 @@ def owner_arguments(definition: Json, bound: list[str]) -> list[Json]:
         _finding(OWNER, f"The caller chooses whose data to touch with {name}.") | {"argument": name}
         for name in sorted(names)
     ]
+
+
+def secret_names(texts: Iterable[str]) -> list[str]:
+    """The names of secret environment variables that these texts mention."""
+    return sorted({name for text in texts for name in _SECRET.findall(text)})
 
 
 def _finding(kind: str, detail: str) -> Json:

@@ -1,12 +1,18 @@
 """A server's risk record. record.schema.json describes it, and docs/scan.md explains it."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
+from backstay.errors import BackstayError
 from backstay.profiles.model import Profile
 from backstay.protocol.strict_json import Json
 from backstay.risk import findings, recommend
 from backstay.risk.classify import SEVERITIES
 
+SCHEMA = Path(__file__).with_name("record.schema.json")
+MOST_TOOLS = 10_000
 UNKNOWN = "unknown"
 GRADES = "ABCDF"
 CATEGORIES = ("read", "other", "write", "execute", "financial", "destructive")  # Riskiest last.
@@ -36,10 +42,24 @@ _OPENS = {
 
 
 def make_record(
-    name: str, tools: Mapping[str, Json], identity: Json | None = None, auth: Json | None = None
+    name: str,
+    tools: Mapping[str, Json] | None,
+    identity: Json | None = None,
+    auth: Json | None = None,
 ) -> Json:
-    """`tools` holds definitions by name. What `identity` and `auth` leave out is unknown."""
+    """`tools` holds definitions by name, or is None if the server would not list them.
+
+    What `identity` and `auth` leave out is unknown.
+    """
+    if tools is None:
+        ungraded = {"grade": UNKNOWN, "grade_reason": "Its tools could not be listed."}
+        return assemble(name, [], None, identity, auth) | ungraded
+    if len(tools) > MOST_TOOLS:
+        raise BackstayError(f"{name} lists {len(tools)} tools. A scan takes {MOST_TOOLS} at most.")
     profile = recommend.fitting_profile(tools)
+    auth = dict(auth or {})
+    if profile:
+        auth["secrets"] = findings.secret_names([*profile.data, *(auth.get("secrets") or ())])
     rated = [_rated(definition, profile) for definition in tools.values()]
     return assemble(name, rated, profile.source if profile else None, identity, auth)
 
@@ -70,11 +90,19 @@ def assemble(
     }
 
 
-def worst_severity(record: Json) -> str | None:
-    """Hidden text counts as critical, whatever the tool does."""
-    if any(map(_hides_text, record["tools"])):
-        return "critical"
-    return max((tool["severity"] for tool in record["tools"]), key=SEVERITIES.index, default=None)
+def tools_from(severity: str, record: Json) -> list[Json]:
+    """The tools of this severity or worse. One that hides text is among them, whatever it does."""
+    wanted = SEVERITIES[SEVERITIES.index(severity) :]
+    return [tool for tool in record["tools"] if tool["severity"] in wanted or _hides_text(tool)]
+
+
+def is_record(value: Any) -> bool:
+    import jsonschema_rs
+
+    try:
+        return jsonschema_rs.is_valid(json.loads(SCHEMA.read_bytes()), value)
+    except ValueError:  # Text that is not Unicode, or nesting without end.
+        return False
 
 
 def _rated(definition: Json, profile: Profile | None) -> Json:

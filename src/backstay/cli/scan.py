@@ -1,0 +1,205 @@
+"""`backstay scan`: a server's risk record, and a policy for it."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from backstay.cli.options import json_option
+from backstay.cli.output import print_json, print_table, timestamp
+from backstay.errors import BackstayError, BadInput, printable
+from backstay.risk.classify import SEVERITIES
+
+if TYPE_CHECKING:
+    from backstay.gateway.scanning.packages import Package
+
+Record = dict[str, Any]
+FILE = click.Path(path_type=Path, dir_okay=False, readable=False)
+
+
+class WithCommand(click.Command):
+    """Only what follows `--` is run, so that a mistyped name never starts a program."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = tuple(args[end + 1 :])
+        return rest
+
+
+@click.command(cls=WithCommand)
+@click.argument("name", required=False, metavar="[NAME | npm:NAME | pypi:NAME] [-- COMMAND...]")
+@click.option("--tools", type=FILE, metavar="FILE", help="Scan a saved tools/list result.")
+@click.option("--url", help="Scan the server at this URL.")
+@click.option("--header", "headers", multiple=True, metavar='"K: V"', help="Sent to the URL.")
+@click.option("--all", "everything", is_flag=True, help="List every record.")
+@click.option("--write-policy", type=FILE, metavar="FILE", help="Save the recommended policy.")
+@click.option("--isolate", is_flag=True, help="Have that policy keep callers to their own data.")
+@click.option("--force", is_flag=True, help="Replace the policy's file if it exists.")
+@click.option("--yes", is_flag=True, help="Install and run a package without asking.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(SEVERITIES, case_sensitive=False),
+    help="Exit 1 if a tool is of this severity or worse.",
+)
+@json_option
+def scan(
+    name: str | None,
+    tools: Path | None,
+    url: str | None,
+    headers: tuple[str, ...],
+    everything: bool,
+    write_policy: Path | None,
+    isolate: bool,
+    force: bool,
+    yes: bool,
+    fail_on: str | None,
+    as_json: bool,
+    command: tuple[str, ...],
+) -> None:
+    """Show what a server can do to you, and recommend a policy. No tool is called.
+
+    A plain NAME, such as mem0 or github, is answered offline from earlier scans and the
+    bundled catalogue.
+    """
+    from backstay.cli.scan_report import print_record
+    from backstay.gateway.scanning import history
+    from backstay.gateway.scanning.packages import package_named
+    from backstay.risk.policy_text import isolated
+    from backstay.risk.record import UNKNOWN
+
+    package = package_named(name or "")
+    subjects = (name is not None, tools, url is not None, everything, command and not package)
+    if sum(map(bool, subjects)) != 1:
+        raise click.UsageError("Give one of NAME, --tools FILE, --url URL, --all and -- COMMAND.")
+    if headers and url is None:
+        raise click.UsageError("--header goes with --url.")
+    if everything:
+        if write_policy or isolate:
+            raise click.UsageError("A policy is for one server, so it does not go with --all.")
+        return _list(history.all_records(), as_json, fail_on)
+    replaces = bool(write_policy and (force or _may_replace(write_policy)))
+
+    if name is not None and not package:
+        record = history.look_up(name)
+    else:
+        if package:
+            record = _from_package(package, command, yes)
+        else:
+            record = _from_file(tools) if tools else _from_server(command, url, headers)
+        record["scanned"] = timestamp(time.time())
+        if record["grade"] != UNKNOWN:
+            history.keep(record)
+    if isolate and record["grade"] != UNKNOWN:
+        record = isolated(record)
+    (print_json if as_json else print_record)(record)
+    if record["grade"] == UNKNOWN:
+        raise BackstayError(
+            "The server lists its tools only to a caller with credentials. "
+            'Add them, as in --header "Authorization: Bearer TOKEN".'
+        )
+    if write_policy:
+        _write(record, write_policy, replaces)
+    elif not as_json:
+        click.echo("\nTo save these rules, add --write-policy FILE.", err=True)
+    return _judge([record], fail_on)
+
+
+def _from_file(file: Path) -> Record:
+    from backstay.cli.target import name_for
+    from backstay.gateway.config import Target
+    from backstay.policy.cases import read_tools
+    from backstay.risk.record import make_record
+
+    name = name_for(Target(command=(file.stem or "tools",)), None)
+    return make_record(name, read_tools(file), {"source": "file"})
+
+
+def _from_server(command: tuple[str, ...], url: str | None, headers: tuple[str, ...]) -> Record:
+    import asyncio
+
+    from backstay.cli.target import name_for, target_from
+    from backstay.gateway.scanning.local import scan_command
+
+    target = target_from(command, url, headers)
+    name = name_for(target, None)
+    click.echo(f"Asking {name} for its tools...", err=True)
+    if command:
+        return asyncio.run(scan_command(name, target))
+    from backstay.gateway.scanning.remote import scan_url
+
+    return asyncio.run(scan_url(name, target))
+
+
+def _from_package(package: "Package", arguments: tuple[str, ...], yes: bool) -> Record:
+    import asyncio
+    import tempfile
+
+    from backstay.gateway.scanning.listing import ScanFailed
+    from backstay.gateway.scanning.local import scan_installed
+    from backstay.gateway.scanning.packages import install
+
+    warning = (
+        f"This downloads {package.name} from {package.registry} and runs its code as you, "
+        "with access to your files and network."
+    )
+    if not (yes or sys.stdin.isatty()):
+        raise BadInput(f"{warning}\nThere is no terminal to ask on. To agree, add --yes.")
+    if not yes:
+        click.confirm(f"{warning} Go on?", abort=True, err=True)
+    # With its scope, so that a stranger's package does not take the place of a known one.
+    name = package.name.removeprefix("@").replace("/", "-")[:100]
+    with tempfile.TemporaryDirectory(prefix="backstay-", ignore_cleanup_errors=True) as folder:
+        click.echo(f"Installing {package.name} in a temporary folder...", err=True)
+        installed = install(package, Path(folder))
+        click.echo("Asking it for its tools...", err=True)
+        try:
+            return asyncio.run(scan_installed(name, installed, arguments))
+        except ScanFailed as failure:
+            raise ScanFailed(
+                f"{failure}\nIf it needs arguments, put them after --. It ran without your "
+                "environment variables: to give it those, scan its command instead."
+            ) from None
+
+
+def _may_replace(file: Path) -> bool:
+    """False if there is nothing to replace."""
+    import os
+
+    if not os.path.lexists(file):
+        return False
+    if not sys.stdin.isatty():
+        raise BadInput(f"{file} exists already. Choose another name, or replace it with --force.")
+    return click.confirm(printable(f"{file} exists already. Replace it?"), abort=True, err=True)
+
+
+def _write(record: Record, file: Path, replaces: bool) -> None:
+    from backstay.risk.policy_text import policy_file
+
+    data = policy_file(record, str(file))
+    try:
+        with file.open("wb" if replaces else "xb") as output:
+            output.write(data)
+    except OSError as error:
+        raise BadInput(f"{file}: cannot write the policy: {error.strerror}.") from None
+    click.echo(printable(f"Wrote {file}. Use it with: backstay run --policy {file} ..."), err=True)
+
+
+def _list(records: list[Record], as_json: bool, fail_on: str | None) -> None:
+    from backstay.cli.scan_report import origin
+
+    if as_json:
+        print_json(records)
+    else:
+        rows = [(r["name"], r["grade"], len(r["tools"]), origin(r)) for r in records]
+        print_table(("Name", "Grade", "Tools", "From"), rows)
+    _judge(records, fail_on)
+
+
+def _judge(records: list[Record], fail_on: str | None) -> None:
+    from backstay.risk.record import tools_from
+
+    if fail_on and (count := sum(len(tools_from(fail_on, record)) for record in records)):
+        raise BackstayError(f"Tools of {fail_on} severity or worse: {count}.")
