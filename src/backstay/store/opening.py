@@ -20,11 +20,15 @@ async def open_store(location: str | None, *, create: bool = True) -> AsyncItera
         await store.close()
 
 
+def default_path() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("backstay", appauthor=False) / "store.db"
+
+
 def _path(location: str | None) -> Path:
     if not location:
-        from platformdirs import user_data_path
-
-        return user_data_path("backstay", appauthor=False) / "store.db"
+        return default_path()
     if "://" in location:
         # A URL may hold a password, so it is not repeated.
         raise UnusableStore(
