@@ -84,3 +84,10 @@ def test_the_guide_quotes_the_example():
     examples = EXAMPLE.read_text() + EXAMPLE.with_name("memory-policy.yaml").read_text()
     assert blocks
     assert [block for block in blocks if block not in examples] == []
+
+
+def test_an_undo_that_writes_to_an_owned_id_needs_a_way_to_read_it(tmp_path):
+    text = re.sub(r"    get:\n(      .*\n)+", "", EXAMPLE.read_text())
+    (tmp_path / "blind.yaml").write_text(text)
+    with pytest.raises(BadInput, match=r"blind.yaml:\d+: .*changed hands"):
+        load_profile(str(tmp_path / "blind.yaml"))

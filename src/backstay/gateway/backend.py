@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from backstay.gateway.tasks import spawn
@@ -28,7 +29,15 @@ class LinkBackend:
         inherited = os.environ if self._link.entry.inherit_env and target.command else {}
         values = {**inherited, **dict(target.env), **dict(target.headers)}
         chosen = {name: values.get(name) for name in (profile.data if profile else ())}
-        return [target.command, target.url, chosen]
+        # `server memories.db`, started in two folders, holds two sets of data.
+        words = (*target.command[1:], *filter(None, chosen.values())) if target.command else ()
+        folder = Path(target.cwd or "").resolve() if any(map(self._is_local_file, words)) else ""
+        return [target.command, target.url, chosen, str(folder)]
+
+    def _is_local_file(self, word: str) -> bool:
+        path = Path(word.rpartition("=")[2])
+        # Unlike Path's, this `isfile` never raises.
+        return not path.is_absolute() and os.path.isfile(Path(self._link.target.cwd or "", path))  # noqa: PTH113
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         return await self._link.catalog.tools(self._like, wanted)

@@ -83,7 +83,7 @@ class _Reader:
         fields = node.fields(
             "owner", "content", "get", "remove", "restore", "revert", required=("id",)
         )
-        return Kind(
+        kind = Kind(
             name=name,
             id=Template(fields["id"], ("record",)),
             owner=_path(fields, "owner", ("record",)),
@@ -93,6 +93,10 @@ class _Reader:
             restore=_optional(fields, "restore", lambda n: self._write(n, "id", "marker", "find")),
             revert=_optional(fields, "revert", self._write),
         )
+        keeps_id = kind.restore and not (kind.restore.new_id or kind.restore.marker)
+        if kind.owner and not kind.get and (keeps_id or kind.revert):
+            raise node.error('an undo must see whether an id has changed hands. Add "get".')
+        return kind
 
     def _read(self, node: Node, roots: tuple[str, ...]) -> Read:
         fields = node.fields(*_READ_KEYS, required=("tool", "pick"))
