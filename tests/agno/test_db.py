@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from agno.db.in_memory import InMemoryDb
@@ -219,13 +220,28 @@ def test_a_write_that_cannot_be_logged_is_refused(world):
 
 
 @pytest.mark.parametrize("driver", [InMemoryDb, JsonDb])
-def test_drivers_without_sql(driver, tmp_path, monkeypatch):
+def test_drivers_without_sql_promise_only_the_same_content(driver, world, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     db = protect(driver())
     db.upsert_memories([UserMemory(u, u, user_id=u, created_at=1000) for u in ("alice", "bob")])
-    before = db.get_user_memories("alice")
+    before = db.get_user_memory("alice", user_id="alice")
     MemoryManager(db=db).clear_user_memories("alice")
     assert undo(db, user_id="alice") == {"restored": 1}
-    assert db.get_user_memories("alice") == before
+    assert [replace(m, updated_at=before.updated_at) for m in db.get_user_memories("alice")] == [
+        before
+    ]
+    assert world.in_store(lambda store: store.snapshots())[0].fidelity == "same_content"
     assert forget_user_memories(db, "alice") == 1
     assert len(db.get_user_memories("bob")) == 1
+
+
+@on_every_db
+def test_a_read_that_fails_in_silence_does_not_free_bobs_id(world, monkeypatch):
+    """The MySQL and async PostgreSQL drivers answer None to any error."""
+    db = protect(world.db)
+    monkeypatch.setattr(
+        world.db, "get_user_memory", lambda **_: world.is_async and asyncio.sleep(0)
+    )
+    with pytest.raises(Refused, match="no record with that id"):
+        world.wait(db.upsert_user_memory(UserMemory("Mine", "b1", user_id="alice")))
+    assert world.texts("bob") == [SECRET]

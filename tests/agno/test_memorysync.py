@@ -1,6 +1,7 @@
 """The real agno-memorysync package, against a stand-in for its service."""
 
 from copy import deepcopy
+from unittest.mock import ANY
 
 import pytest
 from agno.db.schemas.memory import UserMemory
@@ -38,6 +39,8 @@ def test_a_clear_goes_through_its_own_forget_and_can_be_undone(api, db, world):
     assert api.deletes == [("alice", None)]
     assert api.items == {"alice": {}, "bob": before["bob"]}
     assert world.wait(undo(db, user_id="alice")) == {"restored": 1}
+    if world.is_async:  # This one cannot be given a time.
+        before["alice"]["m1"]["value"]["updated_at"] = ANY
     assert api.items == before
 
     update = managed("update_memory", memory_id="m1", memory="Changed")

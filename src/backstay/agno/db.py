@@ -19,7 +19,7 @@ from backstay.agno import polling
 from backstay.agno.backend import DbCall, read
 from backstay.agno.confine import Arguments, acting_user, confined
 from backstay.agno.driver import Driver
-from backstay.agno.policies import PROFILE, PolicyView, names
+from backstay.agno.policies import PROFILE, PolicyView, inexact_profile, names
 from backstay.agno.scope import EVERYONE, Options, Refused, Scope, current, refusals
 from backstay.agno.stores import drive, refusing_if_it_fails
 from backstay.guard.backend import BackendError
@@ -176,5 +176,6 @@ async def _guarded(
             entry = new_entry(caller, method, dict.fromkeys(arguments), None)
             await store.commit(replace(entry, decision="deny", rule=rule), {})
             raise Refused(f"Backstay refused this call. {stop}", rule) from None
-        guard = Guard(store, PolicyView(path, for_db=True), caller)
+        profile = PROFILE if driver.keeps_times else inexact_profile()
+        guard = Guard(store, PolicyView(path, profile), caller)
         return await request.through(guard, method, shown)

@@ -27,6 +27,7 @@ class Driver:
         self.blocking = not isinstance(db, AsyncBaseDb)
         # MemorySync keys its rows by user and id, and has no call that spans users.
         self.is_memorysync = hasattr(db, "forget_user_memories") and hasattr(db, "_list_memories")
+        self._engine: Any = getattr(db, "db_engine", None)
         self.location = self._location()
         self.options: list[Options] = []  # All that it has been protected with, the latest last.
         self.wrappers: dict[tuple[Options, Options], Any] = {}
@@ -35,8 +36,14 @@ class Driver:
     @property
     def suits_any_loop(self) -> bool:
         """Others' pooled connections work only on the event loop that opened them."""
-        engine = getattr(self.db, "db_engine", None)
-        return engine is not None and engine.driver in _ON_ANY_LOOP
+        return self._engine is not None and self._engine.driver in _ON_ANY_LOOP
+
+    @property
+    def keeps_times(self) -> bool:
+        """Most other drivers take `preserve_updated_at`, and ignore it."""
+        if self.is_memorysync:
+            return self.blocking
+        return self._engine is not None or "Mongo" in type(self.db).__name__
 
     async def call(self, method: str, /, **arguments: Any) -> Any:
         token = current.set(None)  # The db's calls to its own methods are not guarded again.
@@ -50,9 +57,9 @@ class Driver:
         if self.is_memorysync:  # Its public reads answer "no memories" when they fail.
             found = await self.call("_list_memories", user_id=_one(user))
             return [_row(vars(memory)) for memory in found]
-        user_id = None if user == EVERYONE else user
-        rows, _ = await self.call("get_user_memories", user_id=user_id, deserialize=False)
-        return [_row(row) for row in rows]
+        where = {} if user == EVERYONE else {"user_id": user}
+        rows, _ = await self.call("get_user_memories", **where, deserialize=False)
+        return [_row(row) for row in rows or await self._select(where)]
 
     async def memory(self, id: str, user: str) -> Json | None:
         """The row that an upsert of this id would overwrite, whoever owns it."""
@@ -60,7 +67,21 @@ class Driver:
             found = await self.call("_get_memory", user_id=_one(user), memory_id=id)
             return found and _row(vars(found))
         row = await self.call("get_user_memory", memory_id=id, deserialize=False)
-        return _row(row) if row else None
+        rows = [row] if row else await self._select({"memory_id": id})
+        return _row(rows[0]) if rows else None
+
+    async def _select(self, where: Json) -> Any:
+        """Make sure of "no such row", which some SQL drivers also answer when they fail."""
+        if self._engine is None or not hasattr(self.db, "_get_table"):
+            return []
+        if (table := await self.call("_get_table", table_type="memories")) is None:
+            return []
+        query = table.select().filter_by(**where)
+        if self.blocking:
+            with self._engine.connect() as connection:
+                return connection.execute(query).mappings().all()
+        async with self._engine.connect() as connection:
+            return (await connection.execute(query)).mappings().all()
 
     async def learnings(self, user: str, learning_type: str | None) -> list[Json]:
         rows, _ = await self.call(
@@ -87,9 +108,9 @@ class Driver:
             done = await self.call("upsert_memories", memories=memories, preserve_updated_at=True)
             return len(done) == len(rows)
         for memory in memories:  # Only an insert keeps updated_at.
-            await self.call(
-                "delete_user_memory", memory_id=memory.memory_id, user_id=memory.user_id
-            )
+            if self.keeps_times:
+                where = {"memory_id": memory.memory_id, "user_id": memory.user_id}
+                await self.call("delete_user_memory", **where)
             if not await self.call("upsert_user_memory", memory=memory):
                 return False
         return True
@@ -101,9 +122,9 @@ class Driver:
             return [db._api.base_url, db._api._api_key, db._api._project_id, db._api._tenant_id]
         if folder := getattr(db, "db_path", None):
             return [str(Path(folder).resolve()), *tables]
-        if (engine := getattr(db, "db_engine", None)) is None:
+        if self._engine is None:
             return [db.id, *(str(getattr(db, name, "")) for name in _PLACES), *tables]
-        url = engine.url
+        url = self._engine.url
         if url.get_backend_name() != "sqlite":
             where = [url.host, url.port, url.database, str(url.query.get("host"))]
             return [url.get_backend_name(), *where, *tables]

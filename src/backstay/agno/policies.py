@@ -1,6 +1,7 @@
 """Policies as the Agno guard applies them."""
 
 import logging
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,6 +10,7 @@ from backstay.errors import BadInput
 from backstay.policy.load import load_policy, parse_policy
 from backstay.policy.model import Policy
 from backstay.profiles.load import load_profile
+from backstay.profiles.model import Profile, Step
 from backstay.reloading import WatchedFile
 
 PROFILE = load_profile("agno")
@@ -22,9 +24,9 @@ files: dict[Path, WatchedFile[Policy]] = {}
 class PolicyView:
     """The file's policy of the moment. The db has a profile, and the agent's tools have none."""
 
-    def __init__(self, path: Path | None, for_db: bool) -> None:
+    def __init__(self, path: Path | None, profile: Profile | None) -> None:
         self.name = str(path or "")
-        self._file, self._profile = path and files[path], PROFILE if for_db else None
+        self._file, self._profile = path and files[path], profile
 
     @property
     def current(self) -> Policy | None:
@@ -33,6 +35,20 @@ class PolicyView:
         return policy and replace(
             policy, profile=self._profile, scopings={}, isolate=False, undo_tool=False
         )
+
+
+@cache
+def inexact_profile() -> Profile:
+    """For a driver that brings a memory back with a new time."""
+
+    def lowered(step: Step) -> Step:
+        write = step.undo and replace(step.undo, fidelity="same_content")
+        return replace(step, kind=replace(step.kind, restore=write, revert=write))
+
+    tools = PROFILE.tools.items()
+    return replace(
+        PROFILE, tools={n: replace(t, affects=tuple(map(lowered, t.affects))) for n, t in tools}
+    )
 
 
 def watch(path: Path) -> None:

@@ -89,7 +89,7 @@ async def _judged(request: _ToolCall, is_memory_tool: bool) -> Any:
     request.shown = as_json(request.asked.arguments or {})
     caller = Caller(options.server, scope.user or EVERYONE)
     with refusing_if_it_fails(options.store, request.blocking) as store:
-        guard = Guard(store, PolicyView(options.policy, for_db=False), caller)
+        guard = Guard(store, PolicyView(options.policy, profile=None), caller)
         return await request.through(guard, function.name, request.shown)
 
 
