@@ -44,7 +44,8 @@ def test_a_new_child_is_told_where_the_session_stood(world):
     peer.exchange(peer.tool_call(("stderr", "last words"), ("exit", None)))
     pid = peer.call()["pid"]
     told = [record["message"] for record in world.records if record["pid"] == pid]
-    assert [message["method"] for message in told] == [
+    # Backstay lists the tools too, if another test has had them pinned.
+    assert [message["method"] for message in told if message["method"] != "tools/list"] == [
         *("initialize", "notifications/initialized", "logging/setLevel"),
         *("resources/subscribe", "tools/call"),
     ]

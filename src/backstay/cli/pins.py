@@ -1,6 +1,5 @@
 """`backstay pins`: review the tool definitions that have changed."""
 
-import difflib
 import json
 import sys
 from typing import TYPE_CHECKING
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from backstay.cli.options import json_option, store_option, with_store
-from backstay.cli.output import print_json, timestamp
+from backstay.cli.output import print_json
 from backstay.errors import BackstayError, printable
 
 if TYPE_CHECKING:
@@ -69,33 +68,9 @@ def accept(server: str | None, tool: str | None, store: str | None, as_json: boo
 
 
 def _changes(location: str | None) -> "dict[Pin, Json]":
-    kept = with_store(location, lambda store: store.pins(), create=False)
-    accepted = {(pin.server, pin.tool): pin for pin in kept if pin.accepted}
-    return {pin: _report(accepted[pin.server, pin.tool], pin) for pin in kept if not pin.accepted}
+    from backstay.console.reports import pin_changes
 
-
-def _report(old: "Pin", new: "Pin") -> "Json":
-    from backstay.guard.pins import risk_rose
-    from backstay.protocol.strict_json import loads
-
-    before, after = loads(old.definition), loads(new.definition)
-    difference = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
-    return {
-        "server": new.server,
-        "tool": new.tool,
-        "time": timestamp(new.time),
-        "digest": new.digest,
-        "risk_rose": risk_rose(before, after),
-        "before": before,
-        "after": after,
-        "diff": list(difference)[2:],
-    }
-
-
-def _lines(pin: "Pin") -> list[str]:
-    from msgspec.json import format as indented
-
-    return indented(pin.definition).decode().split("\n")
+    return pin_changes(with_store(location, lambda store: store.pins(), create=False))
 
 
 def _show(report: "Json") -> None:

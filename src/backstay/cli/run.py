@@ -44,6 +44,12 @@ def run(
     check_user(user)
     if policy is None:
         click.echo(_RECOMMENDED, err=True)
+    if command and Path(command[0]).is_absolute():
+        # A desktop application lacks the shell's PATH, and npx looks there for the node beside it.
+        folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+        os.environ["PATH"] = os.pathsep.join(
+            dict.fromkeys([*folders, str(Path(command[0]).parent)])
+        )
     path = policy and Path(os.path.normpath(policy.absolute()))
     entry = ServerEntry(name, target, path, inherit_env=True)
     run_until_stopped(partial(run_stdio, entry, Caller(name, user, session=new_id()), store))

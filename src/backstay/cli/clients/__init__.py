@@ -1,0 +1,1 @@
+"""MCP clients' own files: where they are, and how `install` and `uninstall` edit them."""

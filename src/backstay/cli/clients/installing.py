@@ -1,0 +1,132 @@
+"""Plan the wrapping of each server, show it, try it, and only then write it."""
+
+import asyncio
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import click
+
+from backstay.cli.clients.checking import Unchecked, check
+from backstay.cli.clients.files import ClientFile, write_whole
+from backstay.cli.clients.records import POLICY, policy_path, unique_name
+from backstay.cli.clients.survey import Server, Survey, say
+from backstay.cli.clients.wrapping import (
+    Broken,
+    Unfit,
+    installed_name,
+    run_options,
+    target_words,
+    words_of,
+    wrap,
+)
+from backstay.errors import BadInput, printable
+from backstay.store.opening import default_path
+
+CHECKS_AT_ONCE = 4
+
+
+class Installation:
+    def __init__(self, survey: Survey, store: str | None) -> None:
+        if store and "://" in store:
+            raise BadInput("A store's URL may hold a password. Give install a file with --store.")
+        self.planned: list[Server] = []
+        self._survey = survey
+        # Each new command line, up to the entry's own arguments, by the server's name.
+        self._lines: dict[str | None, list[str]] = {}
+        # Named in full, since a desktop application lacks the shell's variables.
+        self._store = str(Path(store or default_path()).expanduser().absolute())
+        taken = {name for server in survey.servers if (name := installed_name(server.entry))}
+        for server in survey.servers:
+            try:
+                self._plan(server, taken)
+            except Unfit as unfit:
+                self._leave(server, unfit)
+
+    def show(self, to_stderr: bool) -> None:
+        """An entry's own arguments and a URL's path are left out, since they may hold secrets."""
+        for server in self.planned:
+            *start, mark, target = self._lines[server.name]
+            if mark == "--url":
+                old = new = f"{urlsplit(target).scheme}://{urlsplit(target).netloc}/..."
+            else:
+                rest = " ..." if server.entry.get("args") else ""
+                old, new = (
+                    ("(its command)" if "$" in word else shlex.quote(word)) + rest
+                    for word in (server.entry["command"], target)
+                )
+            lines = [
+                f"{server.place.client}, {server.place.path}: {server.label}",
+                f"  - {old}",
+                f"  + {shlex.join(start)} {mark} {new}",
+            ]
+            if server.place.project:
+                lines.append(
+                    "  These paths are this machine's own: mind that if the file is shared."
+                )
+            for line in lines:
+                click.echo(printable(line), err=to_stderr)
+
+    def carry_out(self) -> None:
+        self._survey.edit(asyncio.run(self._those_that_start()), self._wrap)
+        if any(server.protected for server in self.planned):
+            say("Restart each client, so that it reads its file again.")
+
+    def _plan(self, server: Server, taken: set[str]) -> None:
+        if run_options(server.entry) is not None:
+            program = Path(server.entry["command"])
+            if program.is_absolute() and not shutil.which(program):
+                raise Broken("its Backstay has moved. Run uninstall, then install")
+            server.name, server.protected = installed_name(server.entry), True
+            server.note = "already"
+            return
+        target = target_words(server.entry)
+        server.name = name = unique_name(server.place, server.keys, taken)
+        options = ["--name", name, "--policy", str(policy_path(name)), "--store", self._store]
+        self._lines[name] = [*_backstay(), "run", *options, *target]
+        self.planned.append(server)
+
+    async def _those_that_start(self) -> list[Server]:
+        room = asyncio.Semaphore(CHECKS_AT_ONCE)
+
+        async def starts(server: Server) -> bool:
+            async with room:
+                return await self._starts(server)
+
+        results = await asyncio.gather(*map(starts, self.planned))
+        return [server for server, ok in zip(self.planned, results, strict=True) if ok]
+
+    async def _starts(self, server: Server) -> bool:
+        policy = policy_path(server.name or "")
+        if is_new := not policy.exists():
+            write_whole(policy, POLICY)
+        say(f"Checking {server.name}...")
+        server.note = f"policy: {policy}"
+        words = self._lines[server.name] + words_of(server.entry)[1:]
+        try:
+            await check(server.entry, words, server.project)
+        except Unchecked as why:
+            server.note += f" (not started, since {why})"
+        except Broken as broken:
+            if is_new:
+                policy.unlink()
+            self._leave(server, broken)
+            return False
+        return True
+
+    def _wrap(self, file: ClientFile, server: Server) -> None:
+        wrap(file, server.keys, server.entry, self._lines[server.name]).save(server.name or "")
+
+    def _leave(self, server: Server, why: Unfit) -> None:
+        server.note = str(why)
+        if isinstance(why, Broken) and words_of(server.entry):
+            self._survey.status = max(self._survey.status, 1)
+
+
+def _backstay() -> list[str]:
+    if script := shutil.which("backstay", path=sysconfig.get_path("scripts")):
+        return [script]
+    return [sys.executable, "-P", "-m", "backstay"]  # -P: no module comes from a project's folder.

@@ -1,0 +1,126 @@
+"""Turn a client's entry into one that starts `backstay run`, and back."""
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any
+from urllib.parse import urlsplit
+
+from backstay.cli.clients.files import ClientFile, spelt
+from backstay.cli.clients.records import Record
+from backstay.cli.clients.spans import Keys
+from backstay.gateway.config import Target, url_fault
+from backstay.gateway.upstream.launch import find_program
+from backstay.guard.backend import NotSent
+
+URL_KEYS = ("url", "httpUrl", "serverUrl")
+_SIGN_IN = re.compile(r"header|auth|token|scopes|audience|account", re.IGNORECASE)
+
+
+class Unfit(Exception):
+    """An entry stays as it is. The message says why, and quotes nothing that could be secret."""
+
+
+class Broken(Unfit):
+    """The entry would not work without Backstay either."""
+
+
+def words_of(entry: Any) -> list[str]:
+    """The command and its arguments, or nothing if the entry has none that are sound."""
+    if not (isinstance(entry, dict) and isinstance(args := entry.get("args", []), list)):
+        return []
+    words = [entry.get("command"), *args]
+    return words if all(isinstance(word, str) for word in words) else []
+
+
+def run_options(entry: Any) -> list[str] | None:
+    """What follows `backstay run`, if the entry starts that."""
+    words = words_of(entry)
+    for position, word in enumerate(words[:-1]):
+        if PureWindowsPath(word).stem.lower() == "backstay" and words[position + 1] == "run":
+            return words[position + 2 :]
+    return None
+
+
+def installed_name(entry: Any) -> str | None:
+    """The server's name, if `install` wrapped it: a person's own wrapping is theirs to undo."""
+    options = run_options(entry) or []
+    end = next((n for n, word in enumerate(options[:-1]) if word in ("--", "--url")), None)
+    if end is None or "--name" not in options[: end - 1]:
+        return None
+    name = options[options.index("--name") + 1]
+    has_our_policy = any(PureWindowsPath(w).match("backstay/policies/*") for w in options[:end])
+    return name if has_our_policy or Record.find(name) else None
+
+
+def target_words(entry: Any) -> list[str]:
+    """What tells `run` the server. The entry's own arguments follow. Raise Unfit."""
+    if not isinstance(entry, dict):
+        raise Broken("the entry is not an object")
+    urls = [entry[key] for key in URL_KEYS if key in entry]
+    if len(urls) + ("command" in entry) != 1:
+        raise Unfit("it does not have exactly one command or URL")
+    if urls:
+        return ["--url", _safe_url(entry, urls[0])]
+    if not words_of(entry) or not isinstance(env := entry.get("env") or {}, dict):
+        raise Broken("its command, args or env have the wrong type")
+    if entry.get("sandboxEnabled"):
+        raise Unfit("the client's sandbox would keep Backstay from its store")
+    command = os.path.expanduser(entry["command"])  # noqa: PTH111 (Path would drop a leading ./)
+    # The client fills in variables, and chooses the folder from which a relative path starts.
+    if "$" in command or (re.search(r"[/\\]", command) and not Path(command).is_absolute()):
+        return ["--", command]
+    path = os.pathsep.join(filter(None, (str(env.get("PATH", "")), os.environ.get("PATH"))))
+    try:
+        return ["--", find_program(Target(command=(command,), env=(("PATH", path),)))]
+    except (NotSent, ValueError):
+        raise Broken("its program was not found. Install it, or give its full path") from None
+
+
+def _safe_url(entry: dict[str, Any], url: Any) -> str:
+    if any(_SIGN_IN.search(key) and value for key, value in entry.items()):
+        raise Unfit("the client signs in to it, and its credentials would show in a command line")
+    if isinstance(url, str) and "$" in url:
+        raise Unfit("its URL has a variable, which may hold a secret")
+    if not isinstance(url, str) or url_fault(url) or "args" in entry:
+        raise Unfit("it is not a plain HTTP server")
+    parts = urlsplit(url)
+    if "@" in parts.netloc or parts.query or re.search(r"[^/]{20}", parts.path):
+        raise Unfit("its URL may hold a secret, which would show in a command line")
+    return url
+
+
+def wrap(file: ClientFile, keys: Keys, entry: dict[str, Any], line: list[str]) -> Record:
+    """`line` is the new command line, up to the entry's own arguments."""
+    key = next(key for key in ("command", *URL_KEYS) if key in entry)
+    record = Record(str(file.path), keys, key, line[-1], file.source((*keys, key)))
+    file.replace((*keys, key), spelt(line[0]))
+    if "args" in entry:
+        file.prepend((*keys, "args"), line[1:])
+        record.had_args = True
+    else:
+        file.add_after((*keys, key), "args", spelt(line[1:]))
+    if key != "command":
+        file.rename((*keys, key), "command")
+        if "type" in entry:
+            record.type = file.source((*keys, "type"))
+            file.replace((*keys, "type"), spelt("stdio"))
+    return record
+
+
+def unwrap(file: ClientFile, keys: Keys, entry: dict[str, Any], record: Record | None) -> None:
+    """From the entry as it is now. The record only gives back what wrapping took away."""
+    args, command = entry["args"], (*keys, "command")
+    mark = next(n for n, word in enumerate(args) if word in ("--", "--url"))
+    is_remote, target = args[mark] == "--url", args[mark + 1]
+    if is_remote and args[mark + 2 :]:
+        raise Unfit("options were added after its URL. Take them out first")
+    if record is None or is_remote == (record.key == "command"):
+        record = Record("", keys, "url" if is_remote else "command", target, spelt(target))
+    file.replace(command, record.source if target == record.target else spelt(target))
+    if record.had_args or args[mark + 2 :] or not file.remove_after(command, "args"):
+        file.drop_first((*keys, "args"), mark + 2)
+    if is_remote:
+        file.rename(command, record.key)
+        if "type" in entry:
+            file.replace((*keys, "type"), record.type or spelt("http"))

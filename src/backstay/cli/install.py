@@ -1,0 +1,35 @@
+"""`backstay install`: put Backstay in front of the servers in clients' files."""
+
+from pathlib import Path
+
+import click
+
+from backstay.cli.options import json_option, store_option
+
+file_option = click.option(
+    "--file",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="One client's file. By default, all that are found.",
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@click.command()
+@file_option
+@yes_option
+@store_option
+@json_option
+def install(file: Path | None, yes: bool, store: str | None, as_json: bool) -> None:
+    """Protect the servers of Claude, Cursor, VS Code, Windsurf, Gemini CLI and Codex."""
+    from backstay.cli.clients.installing import Installation
+    from backstay.cli.clients.survey import Survey
+
+    survey = Survey(file)
+    installation = Installation(survey, store)
+    if installation.planned:
+        installation.show(to_stderr=as_json)
+        if not yes:
+            click.confirm("Start each of these once, and protect it?", abort=True, err=True)
+        installation.carry_out()
+    survey.report(as_json)

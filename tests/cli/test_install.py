@@ -1,0 +1,162 @@
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from backstay.cli.clients.files import ClientFile
+from tests.gateway.rig import Rig
+from tests.support.harness import entry
+from tests.support.outside import server_memory
+from tests.support.wire import StdioClient, decision_of
+
+SECRET = "hunter2-hunter2"
+APPLICATIONS = {"darwin": "Library/Application Support", "win32": "."}.get(sys.platform, ".config")
+FILES = {
+    "Claude Desktop": f"{APPLICATIONS}/Claude/claude_desktop_config.json",
+    "Claude Code": ".claude.json",
+    "Cursor": ".cursor/mcp.json",
+    "VS Code": f"{APPLICATIONS}/Code/User/mcp.json",
+    "Windsurf": ".codeium/windsurf/mcp_config.json",
+    "Gemini CLI": ".gemini/settings.json",
+    "Codex": ".codex/config.toml",
+}
+
+
+@pytest.fixture(autouse=True)
+def home(backstay, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    for name in ("CODEX_HOME", "CLAUDE_CONFIG_DIR", "COPILOT_HOME"):
+        backstay.env.pop(name, None)
+    names = ("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
+    backstay.env |= dict.fromkeys(names, str(home))
+    return home
+
+
+def servers_in(path):
+    return {keys[-1]: each for keys, each in ClientFile(path).servers()}
+
+
+def reported(done):
+    assert SECRET not in done.stdout + done.stderr
+    return {row["server"]: row for row in json.loads(done.stdout)}
+
+
+def test_every_client_is_protected_once_and_put_back(backstay, home, recording_server):
+    plain = entry(recording_server(["get_note"]).command, env={"KEY": SECRET})
+    for client, name in FILES.items():
+        content = {"servers" if client == "VS Code" else "mcpServers": {"notes": plain}}
+        if client == "Claude Code":
+            content = {"projects": {str(home): content}}
+        text = f"// mine\n{json.dumps(content, indent=2)}"
+        if client == "Codex":
+            text = "[mcp_servers.notes]\n"
+            text += "".join(f"{key} = {json.dumps(plain[key])}\n" for key in ("command", "args"))
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+
+    def contents():
+        return [(home / name).read_bytes() for name in FILES.values()]
+
+    original = contents()
+    declined = backstay("install", input="n\n", status=1)
+    assert " run --name cursor-notes --policy " in declined.stdout and SECRET not in declined.stdout
+    assert contents() == original and not list(home.rglob("*.yaml"))
+
+    # The commands of the manual.
+    page = (Path(__file__).parents[2] / "docs/desktop.md").read_text(encoding="utf-8")
+    install, uninstall = re.findall(r"^backstay ((?:un)?install.*)", page, re.MULTILINE)
+    rows = json.loads(backstay(*shlex.split(install), "--json", input="y\n").stdout.lstrip("y\n "))
+    assert [(row["client"], row["protected"]) for row in rows] == [(each, True) for each in FILES]
+    assert len({row["name"] for row in rows}) == len(list(home.rglob("*.yaml"))) == len(FILES)
+    wrapped = contents()
+    backstay("install", "--yes")
+    assert contents() == wrapped
+    backstay(*shlex.split(uninstall), input="y\n")
+    assert contents() == original
+
+
+def test_a_wrapped_server_works_without_the_shells_path(backstay, home):
+    node, script = server_memory()
+    own = {"command": Path(node).stem, "args": [str(script)]}
+    file = backstay.write("client.json", {"mcpServers": {"graph": own}})
+    path = os.pathsep.join([str(Path(node).parent), os.environ["PATH"]])
+    backstay("install", "--file", file, "--yes", env={"PATH": path})
+    (policy,) = home.rglob("*.yaml")
+    policy.write_text(edited := policy.read_text() + "tools: {search_nodes: {action: deny}}\n")
+    backstay("uninstall", "--file", file, "--yes")
+    backstay("install", "--file", file, "--yes", env={"PATH": path})
+    assert policy.read_text() == edited
+
+    wrapped = servers_in(file)["graph"]
+    env = {"PATH": "", "MEMORY_FILE_PATH": str(home / "graph.jsonl")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    client = StdioClient(backstay.start([wrapped["command"], *wrapped["args"]], env=env, **pipes))
+    client.initialize()
+    assert not client.call("read_graph").get("isError")
+    assert decision_of(client.call("search_nodes", query="x"))["decision"] == "deny"
+
+
+def test_run_lets_a_program_find_those_beside_it(backstay):
+    rig = Rig(backstay)
+    client = backstay.run("--", *rig.command, env={"PATH": "elsewhere"})
+    client.initialize()
+    result = client.result("ping", {"_meta": {"script": [["environment", 0]]}})
+    assert result["env"]["PATH"].split(os.pathsep) == [
+        "elsewhere",
+        str(Path(sys.executable).parent),
+    ]
+
+
+def test_what_stays_unprotected_is_listed_with_its_reason(backstay, home):
+    url = Rig(backstay).url("json")
+    crash = [sys.executable, "-c", f"raise SystemExit('{SECRET}')"]
+    protected = {
+        "open": {"type": "http", "url": url},
+        "asks": entry(crash, env={"KEY": "${input:key}"}),
+        "off": entry(crash, disabled=True),
+        "by hand": entry(["uvx", "backstay", "run", "--", "x"]),
+    }
+    reasons = {
+        "header": ({"url": url, "headers": {"Authorization": SECRET}}, "credentials"),
+        "query": ({"url": f"{url}?key={SECRET}"}, "may hold a secret"),
+        "crash": (entry(crash), "did not start"),
+        "missing": ({"command": f"no-such-program --key {SECRET}"}, "not found"),
+        "odd\x1b[2J": ({"command": "x", "args": SECRET}, "wrong type"),
+    }
+    left = {name: each for name, (each, _) in reasons.items()}
+    file = backstay.write("client.json", {"servers": protected | left})
+    original = file.read_bytes()
+    rows = reported(done := backstay("install", "--file", file, "-y", "--json", status=1))
+    assert "\x1b" not in done.stdout + done.stderr
+    assert {name for name, row in rows.items() if row["protected"]} == set(protected)
+    assert "not started" in rows["asks"]["note"] and "not started" not in rows["open"]["note"]
+    for name, (each, reason) in reasons.items():
+        assert reason in rows[name]["note"] and servers_in(file)[name] == each
+    assert len(list(home.rglob("*.yaml"))) == 3
+    backstay("uninstall", "--file", file, "--yes")
+    assert file.read_bytes() == original
+
+
+def test_a_server_that_hangs_is_left_as_it_was(backstay):
+    hangs = entry([sys.executable, "-c", "import time; time.sleep(100)"])
+    file = backstay.write("client.json", {"mcpServers": {"slow": hangs}})
+    env = {"BACKSTAY_MAX_TRANSFER_SECONDS": "1"}
+    done = backstay("install", "--file", file, "--yes", env=env, status=1)
+    assert "did not answer in 1 seconds" in done.stdout and servers_in(file) == {"slow": hangs}
+
+
+def test_a_file_that_does_not_parse_is_left_and_names_stay_unique(backstay, home):
+    off = entry([sys.executable], disabled=True)
+    (home / ".claude.json").write_text(broken := '{\n"mcpServers": {')
+    backstay.write(".mcp.json", {"mcpServers": {"A b": off, "a-b": off}})
+    done = backstay("install", "--yes", "--json", status=2)
+    assert ".claude.json:2: not valid JSON" in done.stderr
+    assert (home / ".claude.json").read_text() == broken
+    other = backstay.write("claude-code.json", {"mcpServers": {"a.b": off}})
+    rows = reported(done) | reported(backstay("install", "--file", other, "--yes", "--json"))
+    assert [row["name"][-5:] for row in rows.values()] == ["e-a-b", "a-b-2", "a-b-3"]
