@@ -134,9 +134,9 @@ def test_a_subscription_that_the_server_ends_does_not_hang(peer):
 
 @pytest.mark.parametrize("bridge", ["run-sse-legacy"])
 def test_a_broken_upstream_stream_is_resumed_and_screened(guarded, world):
-    listed = ("result", {"tools": [{"name": "hidden"}, {"name": "echo"}]})
+    listed = ("result", {"tools": [{"name": "hidden"}, {"name": "shown"}]})
     request = guarded.message("tools/list", ("hang_up", None), listed)
-    assert guarded.result_of(request)["tools"] == [{"name": "echo"}]
+    assert guarded.result_of(request)["tools"] == [{"name": "shown"}]
     assert len(world.copies(request)) == 1
 
 

@@ -22,7 +22,7 @@ async def admit(attempt: Attempt) -> Policy | None:
         reason = f"It must be checked against the server's tool list, which cannot be read. {error}"
         raise Stopped("(tools unknown)", reason) from None
     if pins and (definition := tools.get(tool)) and not pins.is_accepted(definition):
-        await pins.see(tools.values())
+        await pins.see([definition])
         if pins.withholds(policy, definition):
             raise Stopped("(tool changed)", _CHANGED)
         if policy.recommends and not pins.is_accepted(definition):

@@ -42,7 +42,8 @@ def parse(text: str, is_toml: bool) -> tuple[Any, dict[Keys, Span]]:
 
 def _plain_json(text: str, tokens: list[re.Match[str]]) -> str:
     """Blank out comments and trailing commas, so that an error keeps its line and column."""
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     words = ["", *(token[0] for token in tokens), ""]
     for before, token, after in zip(words, tokens, words[2:], strict=False):
         is_trailing = token[0] == "," and after in ("]", "}") and before not in ("[", "{")

@@ -29,7 +29,7 @@ def words_of(entry: Any) -> list[str]:
     """The command and its arguments, or nothing if the entry has none that are sound."""
     if not (isinstance(entry, dict) and isinstance(args := entry.get("args", []), list)):
         return []
-    words = [entry.get("command"), *args]
+    words: list[Any] = [entry.get("command"), *args]
     return words if all(isinstance(word, str) for word in words) else []
 
 
