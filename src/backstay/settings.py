@@ -19,6 +19,7 @@ class Settings(NamedTuple):
     max_idle_seconds: int = 1800
     max_transfer_seconds: int = 30
     max_call_seconds: int = 3600
+    max_drain_seconds: int = 20
     max_snapshot_records: int = 100_000
     max_snapshot_seconds: int = 7 * 24 * 3600
     max_pending_approvals: int = 20

@@ -148,7 +148,7 @@ def test_a_flood_of_requests_from_the_server_opens_no_flood_of_connections(tight
 
 def test_calls_in_flight_are_capped(tight):
     peer = tight.connect("stdio")
-    held = [peer.start(peer.tool_call(FOREVER)) for _ in range(8)]
+    held = [peer.start(peer.tool_call(FOREVER)) for _ in range(6)]  # One caller's share of 8.
     for call in held:
         tight.arrived(call)
     with peer.wire.open("POST", extra := peer.tool_call()) as response:

@@ -5,6 +5,8 @@ import click
 
 from backstay.cli.options import config_option, store_option
 
+_FILE = click.Path(path_type=Path)
+
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
@@ -15,15 +17,35 @@ from backstay.cli.options import config_option, store_option
     type=click.IntRange(0, 65535),
     help="0 picks a free one.",
 )
+@click.option("--tls-cert", type=_FILE, metavar="FILE", help="Speak HTTPS, with this PEM chain.")
+@click.option("--tls-key", type=_FILE, metavar="FILE", help="Its key, if that is another file.")
+@click.option(
+    "--trusted-proxy",
+    multiple=True,
+    metavar="ADDRESS",
+    help="Believe X-Forwarded-For and -Proto from this address or network. Repeatable.",
+)
+@click.option("--json-logs", is_flag=True, help="Write each message on stderr as a line of JSON.")
 @config_option
 @store_option
-def serve(host: str, port: int, config: Path, store: str | None) -> None:
+def serve(
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    trusted_proxy: tuple[str, ...],
+    json_logs: bool,
+    config: Path,
+    store: str | None,
+) -> None:
     """Guard the configured servers over HTTP, each at /mcp/<name>/."""
     from backstay.gateway.config import load_config
     from backstay.gateway.http import server
+    from backstay.gateway.http.front import Front
     from backstay.gateway.tasks import run_until_stopped
     from backstay.reloading import WatchedFile
 
+    front = Front(host, port, tls_cert, tls_key, trusted_proxy)
     watched = WatchedFile(config, load_config)
     watched.load()
-    run_until_stopped(partial(server.serve, watched, store, host, port))
+    run_until_stopped(partial(server.serve, watched, store, front), json_logs)

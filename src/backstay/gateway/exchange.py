@@ -1,6 +1,7 @@
 """One open request of a client."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -24,6 +25,7 @@ class Exchange(Listener):
         self.request, self.outlet = request, outlet
         self.unscreened = request
         self.is_subscription = request["method"] == "subscriptions/listen"
+        self.began = time.monotonic()
         self.acknowledged = False
         self.must_hurry = False
         self.response: Json | None = None

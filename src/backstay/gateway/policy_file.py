@@ -1,5 +1,6 @@
 """A policy as one server uses it. What that server cannot do keeps the policy from loading."""
 
+import hashlib
 import logging
 import os
 from contextlib import suppress
@@ -77,7 +78,17 @@ class PolicyFile(WatchedFile[Policy]):
             policy = replace(policy, approval_webhook=url)
         for warning in policy.warnings:
             log.warning("%s", warning)
-        return policy
+        return policy if self.entry.inherit_env else replace(policy, digest=_digest(path, policy))
+
+
+def _digest(path: Path, policy: Policy) -> str:
+    """The start of what `cat POLICY PROFILE | sha256sum` prints. A bundled profile is left out."""
+    digest = hashlib.sha256()
+    with suppress(OSError):  # The file is being replaced, and will be loaded again.
+        digest.update(path.read_bytes())
+        if policy.profile and (profile := Path(policy.profile.source)).is_absolute():
+            digest.update(profile.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 def _key(path: Path, name: str) -> Node:

@@ -2,10 +2,12 @@
 
 import asyncio
 import gc
+import json
 import logging
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from typing import Any
 
 from backstay.errors import printable
@@ -23,7 +25,9 @@ def spawn(work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
     return task
 
 
-def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
+def run_until_stopped(
+    main: Callable[[asyncio.Event], Coroutine[Any, Any, None]], json_logs: bool = False
+) -> None:
     """Run `main` with an event that Ctrl-C and SIGTERM set, logging to standard error."""
 
     async def with_signals() -> None:
@@ -38,7 +42,7 @@ def run_until_stopped(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]
     # By default, the objects of a few calls in flight are enough to start a collection.
     gc.set_threshold(10_000)
     handler = logging.StreamHandler()
-    handler.setFormatter(_PlainLines())
+    handler.setFormatter(_JsonLines() if json_logs else _PlainLines())
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
     if sys.platform == "win32":
@@ -56,3 +60,10 @@ class _PlainLines(logging.Formatter):
             # Only the kind: an exception's text may quote a request, and its token with it.
             text += f" ({record.exc_info[0].__name__})"
         return "\n".join(map(printable, text.split("\n")))
+
+
+class _JsonLines(_PlainLines):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        head = {"time": time.replace("+00:00", "Z"), "level": record.levelname.lower()}
+        return json.dumps({**head, "message": super().format(record)})

@@ -11,6 +11,7 @@ from backstay.gateway.backend import LinkBackend
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.screen import NOTHING_PASSES, SERVER_REQUESTS, screen_result
 from backstay.gateway.tasks import spawn
+from backstay.gateway.traffic import traffic
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
@@ -33,7 +34,8 @@ class _ClientLeft(Exception):
     """Ends a held call, which must not run on a later approval alone."""
 
     def __init__(self, approval: Approval) -> None:
-        text = "This call was held, and its connection broke. Repeat it, with the same arguments."
+        cause = "Backstay is stopping" if traffic.draining else "its connection broke"
+        text = f"This call was held, and {cause}. Repeat it, with the same arguments."
         self.answer = held(text, approval.rule, approval.id)  # For a client that resumes.
 
 
@@ -141,7 +143,7 @@ class ToolCall(LinkBackend):
 
     async def pause(self, seconds: float) -> None:
         await super().pause(seconds)
-        if self._held and not self.is_heard():
+        if self._held and (traffic.draining or not self.is_heard()):
             raise _ClientLeft(self._held)
 
     def progress(self, message: str) -> None:

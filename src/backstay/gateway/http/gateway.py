@@ -14,10 +14,12 @@ from backstay.errors import BadInput
 from backstay.gateway.announcing import finish_deliveries
 from backstay.gateway.config import Config, ServerEntry
 from backstay.gateway.exchange import STOPPING
+from backstay.gateway.http.health import Health
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
 from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.tasks import spawn
+from backstay.gateway.traffic import Owner, Shares, owner_of, within_share
 from backstay.gateway.undoing import Undoer
 from backstay.gateway.upstream.link import Link
 from backstay.gateway.upstream.pool import Pool
@@ -38,11 +40,12 @@ class Gateway:
         self._config = config
         self._policies: dict[tuple[ServerEntry, Path | None], PolicyFile] = {}
         self._loading = asyncio.Lock()
-        self._pool = Pool()
+        self.pool = Pool()
         # Legacy sessions by id, the one that has been unused for longest first.
         self._named: OrderedDict[str, Session] = OrderedDict()
         self._by_grant: dict[str, set[Session]] = {}
-        self._count = 0
+        self.sessions = Shares()
+        self.health = Health(store, self._digests)
         for entry in self.config.servers.values():
             policy = self._policies[entry, entry.policy] = PolicyFile(entry.policy, entry)
             policy.load()
@@ -69,19 +72,19 @@ class Gateway:
     def open_session(
         self, entry: ServerEntry, policy: PolicyFile, caller: Caller, version: object, named: bool
     ) -> Session:
-        self._make_room()
+        self._make_room(owner_of(caller))
         id = secrets.token_urlsafe(24) if named else None
         if named:
             caller = replace(caller, session=new_id())  # Not the id, which the store must not see.
             version = None if version == MODERN_VERSION else version
         profile = policy.current and policy.current.profile
         shared = entry.shared or bool(profile and profile.shared)
-        link = self._pool.link_for(entry, caller, version, shared)
+        link = self.pool.link_for(entry, caller, version, shared)
         session = Session(id, self.store, policy, caller, link)
         if id:
             self._named[id] = session
         self._by_grant.setdefault(caller.grant or "", set()).add(session)
-        self._count += 1
+        self.sessions.take(session.relay.owner)
         return session
 
     def find_session(self, id: str, caller: Caller) -> Session | None:
@@ -103,17 +106,22 @@ class Gateway:
         if not self._by_grant[grant]:
             del self._by_grant[grant]
         self._named.pop(session.id or "", None)
-        self._count -= 1
+        self.sessions.give_back(session.relay.owner)
         session.end(why)
         link, tasks = session.relay.link, [e.task for e in session.relay.open.values()]
         if tasks:  # A delete or an undo that is under way still needs its server.
             ended = asyncio.gather(*tasks, return_exceptions=True)
-            ended.add_done_callback(lambda _: self._pool.release(link))
+            ended.add_done_callback(lambda _: self.pool.release(link))
         else:
-            self._pool.release(link)
+            self.pool.release(link)
 
     async def keep_up(self) -> None:
-        await asyncio.gather(self._config.watch(), self._watch_policies(), self._watch_sessions())
+        await asyncio.gather(
+            self._config.watch(),
+            self._watch_policies(),
+            self._watch_sessions(),
+            self.health.watch(),
+        )
 
     async def close(self) -> None:
         sessions = self._sessions()
@@ -121,23 +129,33 @@ class Gateway:
             self.end_session(session, STOPPING)
         tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
         await asyncio.gather(self._undoer.stop(), *tasks, return_exceptions=True)
-        await asyncio.gather(self._pool.close(), finish_deliveries())
+        await asyncio.gather(self.pool.close(), finish_deliveries())
 
     def _lend(self, snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
         entry = self.config.servers.get(snapshot.server)
-        return self._pool.lend(entry, snapshot.user) if entry else None
+        return self.pool.lend(entry, snapshot.user) if entry else None
 
     def _sessions(self) -> list[Session]:
         return [session for sessions in self._by_grant.values() for session in sessions]
 
-    def _make_room(self) -> None:
+    def _digests(self) -> dict[str, str]:
+        """Of each server's own policy, as it is in force. Empty for one that has none."""
+        files = {e.name: self._policies.get((e, e.policy)) for e in self.config.servers.values()}
+        return {name: f.current.digest if f and f.current else "" for name, f in files.items()}
+
+    def _make_room(self, owner: Owner) -> None:
         """Many clients leave without a word, so the longest unused session gives way."""
-        if self._count < (limit := settings().max_sessions):
+        limit, own = settings().max_sessions, self.sessions.held[owner]
+        free = limit - self.sessions.total
+        # Abandoned sessions can fill the table, so holding a few is never too many.
+        is_flood = own > max(limit // 10, 1) and not within_share(own, free)
+        if free > 0 and not is_flood:
             return
-        unused = (s for s in self._named.values() if not (s.visitors or s.relay.open))
+        sessions = (s for s in self._named.values() if not is_flood or s.relay.owner == owner)
+        unused = (s for s in sessions if not (s.visitors or s.relay.open))
         if (oldest := next(unused, None)) is None:
-            why = f"All {limit} sessions are in use. Try again later."
-            raise Refused(503, why, BUSY, {"Retry-After": "1"})
+            what = "Your share of sessions is" if is_flood else f"All {limit} sessions are"
+            raise Refused(503, f"{what} in use. Try again later.", BUSY, {"Retry-After": "1"})
         self.end_session(oldest)
 
     async def _watch_policies(self) -> None:
@@ -152,7 +170,7 @@ class Gateway:
             with suppress(StoreError):  # Then nobody can sign in or call, either.
                 await self._drop_ended_grants()
             self._drop_idle_sessions()
-            self._pool.expire(set(self.config.servers.values()))
+            self.pool.expire(set(self.config.servers.values()))
 
     async def _drop_ended_grants(self) -> None:
         if grants := set(self._by_grant):

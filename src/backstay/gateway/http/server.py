@@ -2,39 +2,45 @@
 
 import asyncio
 import logging
-import os
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
 
-from backstay.errors import BackstayError
 from backstay.gateway.config import Config
 from backstay.gateway.http import endpoint
+from backstay.gateway.http.draining import drain
+from backstay.gateway.http.front import Front
 from backstay.gateway.http.gateway import Gateway
+from backstay.gateway.http.metrics import Metrics
 from backstay.gateway.http.replies import Refused, json_reply
 from backstay.gateway.http.signin import check_origin
 from backstay.gateway.tasks import spawn
+from backstay.gateway.traffic import traffic
 from backstay.gateway.upstream.launch import find_program
 from backstay.gateway.upstream.web import close_client
 from backstay.guard.backend import NotSent
 from backstay.reloading import WatchedFile
 from backstay.settings import settings
-from backstay.store.contract import StoreError
 from backstay.store.opening import open_store
 
 log = logging.getLogger("backstay")
 
+Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
 
 async def serve(
-    config: WatchedFile[Config], location: str | None, host: str, port: int, stop: asyncio.Event
+    config: WatchedFile[Config], location: str | None, front: Front, stop: asyncio.Event
 ) -> None:
     _allow_many_connections()
     async with open_store(location) as store:
         gateway = Gateway(config, store)
+        metrics = Metrics(gateway)
+        traffic.on_tool_call = metrics.count_call
         server = web.Server(
-            partial(_route, gateway),
+            partial(_handle, front, metrics, partial(_route, gateway, metrics)),
             access_log=None,
             handler_cancellation=True,  # A modern client cancels by closing its request.
             auto_decompress=False,
@@ -45,11 +51,12 @@ async def serve(
         await runner.setup()
         upkeep = spawn(gateway.keep_up())
         try:
-            await _listen(runner, host, port)
+            await front.listen(runner)
             _warn_of_servers(gateway.config)
             await asyncio.wait([upkeep, spawn(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
             if upkeep.done():
                 upkeep.result()  # Without upkeep, a revoked grant's streams would stay open.
+            await drain(runner, stop)
         finally:
             upkeep.cancel()
             for site in runner.sites:
@@ -73,18 +80,6 @@ def _allow_many_connections() -> None:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-async def _listen(runner: web.BaseRunner, host: str, port: int) -> None:
-    try:
-        await web.TCPSite(runner, host, port, backlog=1024).start()
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise BackstayError(
-            f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
-        ) from None
-    shown = f"[{host}]" if ":" in host else host
-    log.info("Backstay is listening on http://%s:%d", shown, runner.addresses[0][1])
-
-
 def _warn_of_servers(config: Config) -> None:
     for entry in config.servers.values():
         if entry.policy is None:
@@ -96,7 +91,20 @@ def _warn_of_servers(config: Config) -> None:
             log.warning("%s cannot start. %s", entry.name, error)
 
 
-async def _route(gateway: Gateway, request: web.BaseRequest) -> web.StreamResponse:
+async def _handle(
+    front: Front, metrics: Metrics, route: Route, request: web.BaseRequest
+) -> web.StreamResponse:
+    response = await route(front.as_sent(request))
+    if response.status >= 400:
+        metrics.count_error(response.status)
+    if traffic.draining:
+        response.force_close()  # The client's next connection may lead to another replica.
+    return response
+
+
+async def _route(
+    gateway: Gateway, metrics: Metrics, request: web.BaseRequest
+) -> web.StreamResponse:
     try:
         check_origin(request, gateway.config.allowed_hosts)
         match request.path.removesuffix("/").split("/"):
@@ -105,17 +113,12 @@ async def _route(gateway: Gateway, request: web.BaseRequest) -> web.StreamRespon
             case ["", "healthz"]:
                 return json_reply({"status": "ok"})
             case ["", "readyz"]:
-                return await _readiness(gateway)
+                problem = gateway.health.problem
+                return json_reply({"status": problem or "ok"}, 503 if problem else 200)
+            case ["", "metrics"]:
+                return await metrics.reply(request)
         raise Refused(404, "Each server is at /mcp/<name>/.")
     except Refused as refusal:
         return refusal.response
     except ConnectionError:
         return web.Response(status=499)  # The client has gone, so nobody reads this.
-
-
-async def _readiness(gateway: Gateway) -> web.Response:
-    try:
-        await gateway.store.grant_for("")
-    except StoreError:
-        return json_reply({"status": "the store is not working"}, 503)
-    return json_reply({"status": "ok"})

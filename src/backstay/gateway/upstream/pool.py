@@ -5,9 +5,11 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from weakref import WeakKeyDictionary
 
 from backstay.gateway.config import ServerEntry, Target
 from backstay.gateway.tasks import spawn
+from backstay.gateway.traffic import Owner, owner_of, within_share
 from backstay.gateway.upstream.connection import Busy
 from backstay.gateway.upstream.link import Link
 from backstay.guard.caller import Caller
@@ -25,12 +27,18 @@ class Pool:
         self._closing: set[asyncio.Task[None]] = set()
         # Who holds each link that is not in the pool: its session, and any undos.
         self._holders: Counter[Link] = Counter()
+        # Whose share each link's child counts towards. A shared one is nobody's.
+        self._owners: WeakKeyDictionary[Link, Owner] = WeakKeyDictionary()
+
+    @property
+    def children(self) -> int:
+        return sum(bool(link.connection and not link.connection.lost) for link in self._with_child)
 
     def link_for(self, entry: ServerEntry, caller: Caller, version: object, shared: bool) -> Link:
         target = entry.target.for_user(caller.user)
         if version != MODERN_VERSION and not (shared and version in LEGACY_VERSIONS):
             own = Link(entry, target, make_room=self._make_room)
-            self._holders[own] = 1
+            self._holders[own], self._owners[own] = 1, owner_of(caller)
             return own
         key = (entry, target, version, None if shared else (caller.grant, caller.user))
         # Put back at the end, so that the first is always the one that was asked for longest ago.
@@ -42,6 +50,8 @@ class Pool:
             if oldest := next(unused, None):
                 self._close(self._pooled.pop(oldest))
         self._pooled[key], link.shared = link, shared
+        if not shared:
+            self._owners[link] = owner_of(caller)
         link.last_used = time.monotonic()  # Or it could expire while the call is being judged.
         return link
 
@@ -105,19 +115,22 @@ class Pool:
             for other in self._with_child
             if other.open_requests or (other.connection and not other.connection.lost)
         } - {link}
+        quiet = time.monotonic() - QUIET_SECONDS
+        spare = {
+            other
+            for other in self._with_child
+            if not other.open_requests and (other.pooled or other.last_used < quiet)
+        }
+        in_use, owner = self._with_child - spare, self._owners.get(link)
+        own = {other for other in self._with_child if owner and self._owners.get(other) == owner}
+        if not within_share(len(own - spare), free := limit - len(in_use)):
+            whose = f"Your share of the {limit} server processes is"
+            raise Busy(
+                f"{whose if free > 0 else f'All {limit} server processes are'} in use. "
+                "Try again later, or raise BACKSTAY_MAX_CHILDREN.",
+            )
         if len(self._with_child) >= limit:
-            quiet = time.monotonic() - QUIET_SECONDS
-            spare = [
-                other
-                for other in self._with_child
-                if not other.open_requests and (other.pooled or other.last_used < quiet)
-            ]
-            if not spare:
-                raise Busy(
-                    f"All {limit} server processes are in use. "
-                    "Try again later, or raise BACKSTAY_MAX_CHILDREN.",
-                )
-            oldest = min(spare, key=lambda other: other.last_used)
+            oldest = min(own & spare or spare, key=lambda other: other.last_used)
             self._with_child.discard(oldest)
             self._track(oldest.disconnect())
         self._with_child.add(link)

@@ -54,6 +54,25 @@ def open_for_writing(path: Path, create: bool) -> sqlite3.Connection:
             time.sleep(0.01)
 
 
+class Identity:
+    """SQLite goes on writing to a file that was deleted or replaced, where nobody will find it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._files = path, (path, Path(f"{path}-wal"))
+        self._inodes = {path: path.stat().st_ino}  # The WAL may come with the first write.
+
+    def check(self) -> None:
+        for file in self._files:
+            with suppress(FileNotFoundError):
+                inode = file.stat().st_ino
+                if self._inodes.setdefault(file, inode) == inode:
+                    continue
+            raise StoreError(
+                f"Cannot use the store {self._path}: {file.name} was deleted, moved or replaced. "
+                "Put it back, or restart Backstay to use what is there now."
+            )
+
+
 def store_error(path: Path, error: Exception) -> StoreError:
     if isinstance(error, StoreError):
         return error

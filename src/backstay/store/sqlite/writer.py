@@ -17,7 +17,7 @@ from typing import Any, TypeVar, TypeVarTuple
 from backstay.store.contract import StoreError
 from backstay.store.sqlite import log, schema
 from backstay.store.sqlite.batch import Batch
-from backstay.store.sqlite.file import store_error
+from backstay.store.sqlite.file import Identity, store_error
 
 RIDE_SECONDS = 0.05
 RETRY_SECONDS = 1.0
@@ -37,6 +37,7 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, path: Path, loop: asyncio.AbstractEventLoop) -> None:
         self._db = db
         self._path = path
+        self._identity = Identity(path)
         self._loop = loop
         self._head: log.Head | None = None
         self._waiting: list[Job] = []
@@ -134,6 +135,7 @@ class Writer:
         one_is_to_blame = False
         try:
             self._db.execute("BEGIN IMMEDIATE")
+            self._identity.check()
             schema.require_current(self._db, self._path)
             # The time is read under the lock, so that processes agree on the window.
             batch = Batch(self._db, time.time())
