@@ -13,6 +13,7 @@ from agno.tools.function import Function, FunctionCall, FunctionExecutionResult
 
 from backstay.agno.agents import options_of
 from backstay.agno.policies import PolicyView, names
+from backstay.agno.redacting import mask_outcome
 from backstay.agno.request import InProcess, as_json, as_judged
 from backstay.agno.scope import EVERYONE, Refused, current, refusals, setting
 from backstay.agno.stores import drive, refusing_if_it_fails
@@ -90,7 +91,11 @@ async def _judged(request: _ToolCall, is_memory_tool: bool) -> Any:
     caller = Caller(options.server, scope.user or EVERYONE)
     with refusing_if_it_fails(options.store, request.blocking) as store:
         guard = Guard(store, PolicyView(options.policy, profile=None), caller)
-        return await request.through(guard, function.name, request.shown)
+        policy = guard.policy.current
+        outcome = await request.through(guard, function.name, request.shown)
+    if outcome and policy and (redaction := policy.redaction(function.name)):
+        mask_outcome(redaction, request.asked, outcome)
+    return outcome
 
 
 def _is_memory_tool(function: Function) -> bool:

@@ -1,8 +1,11 @@
 """What may pass, apart from tool calls. Methods go by list: whatever is not named is refused."""
 
+import logging
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
+
+from msgspec.structs import replace
 
 from backstay.guard.backend import BackendError
 from backstay.guard.undo_tool import DEFINITION
@@ -17,6 +20,8 @@ from backstay.protocol.messages import (
     params_of,
 )
 from backstay.protocol.strict_json import Json, fold
+
+log = logging.getLogger("backstay")
 
 LIST_TTL_MS = 1000  # Clients cache lists for this long at most, so that policy edits show.
 
@@ -93,6 +98,14 @@ def screen_request(policy: Policy, request: Json) -> Json:
         case "subscriptions/listen":
             return messages.with_params(request, notifications=_screen_filter(policy, params))
     return request
+
+
+def warn_if_waived(policy: Policy, request: Json) -> None:
+    """The store's log holds only tool calls, so shadow tells of other requests here."""
+    try:
+        screen_request(replace(policy, shadow=False), request)
+    except ProtocolError:
+        log.warning("shadow: the policy would have refused a %s request.", request["method"])
 
 
 def screen_result(policy: Policy, request: Json, result: Json) -> Json:

@@ -40,6 +40,8 @@ class Guard:
         policy = self.policy.current
         parent = round.first_call[:64] if round else None
         entry = new_entry(self.caller, tool, arguments, parent, bool(policy and policy.log_values))
+        if entry.arguments and policy and (redaction := policy.redaction(tool)):
+            entry = replace(entry, arguments=redaction.for_the_log().value(arguments))
         attempt = Attempt(
             self.store, self.policy, self.caller, request, tool, arguments, round, entry, self.pins
         )
@@ -79,4 +81,7 @@ async def _live(attempt: Attempt) -> Json:
         else:
             denied = replace(attempt.entry, decision="deny", rule=stop.refusal.rule)
             await attempt.store.commit(denied, {})
-        return refused(stop.refusal)
+        refusal = stop.refusal
+        if policy and (redaction := policy.redaction(attempt.tool)):  # It may quote the server.
+            refusal = replace(refusal, reason=redaction.text(refusal.reason))
+        return refused(refusal)

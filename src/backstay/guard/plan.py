@@ -5,6 +5,7 @@ import hashlib
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstay.guard import shadow
 from backstay.guard.admit import admit
 from backstay.guard.attempt import Attempt
 from backstay.guard.backend import BackendError
@@ -30,6 +31,7 @@ class Plan(Struct, frozen=True):
     errands: Errands | None = None  # Set if that profile knows the tool.
     records: list[Record] | None = None  # None: there is no way to count.
     fidelity: str | None = None  # None: there is no way to undo.
+    waived: Decision | None = None  # In shadow: the refusal or hold that is only logged.
 
     @property
     def affected(self) -> int | None:
@@ -47,33 +49,44 @@ async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     call = await _describe(attempt, policy)
     profile = policy.profile if policy else None
     tool = profile.tools.get(call.tool) if profile and call.fits_profile else None
-    decision = _judge(policy, replace(call, counted=False) if tool and tool.affects else call)
+    first = replace(call, counted=False) if tool and tool.affects else call
+    decision, verdict = _judge(policy, first)
     assert policy  # Without one, every call is refused.
 
-    due = () if attempt.round else decision.charges  # A later round was paid for by the first.
+    due = () if attempt.round else verdict.charges  # A later round was paid for by the first.
     charges = {counter_key(caller, attempt.policy.name, charge): charge for charge in due}
-    costs_others = decision.verdict == "approval" or (tool and (tool.affects or tool.owner))
+    costs_others = verdict.verdict == "approval" or (tool and (tool.affects or tool.owner))
     if charges and costs_others and (refusal := await store.check_limits(charges)):
-        raise Stopped(refusal.rule, refusal.reason, refusal.retry_after)
+        if not policy.shadow:
+            raise Stopped(refusal.rule, refusal.reason, refusal.retry_after)
+        verdict = Decision("deny", refusal.rule)
     if not profile:
-        return Plan(policy, decision, charges, decision.arguments)
+        return _with_verdict(Plan(policy, decision, charges, decision.arguments), verdict)
 
     backend = await backend_id(store, caller.server, attempt.request, profile)
     # An undo takes its own turn.
     if profile.in_turn and not (tool and tool.risk == "read") and call.tool != UNDO_TOOL:
         await turns.take_for_writing(backend)
     if not tool:
-        return Plan(policy, decision, charges, decision.arguments, backend)
+        return _with_verdict(Plan(policy, decision, charges, decision.arguments, backend), verdict)
 
     errands = Errands(store, attempt.request, profile, caller, attempt.entry.id, turns)
     seen = await Look(errands, tool, decision.arguments, policy.isolate).preview(backend)
     if tool.affects:
         affected = None if seen.records is None else len(seen.records)
         attempt.entry = replace(attempt.entry, affected=affected)
-        decision = _judge(policy, replace(call, affected=affected, too_large=seen.too_large))
-    return Plan(
+        decision, later = _judge(policy, replace(call, affected=affected, too_large=seen.too_large))
+        verdict = verdict if verdict.verdict == "deny" else later
+    plan = Plan(
         policy, decision, charges, seen.arguments, backend, errands, seen.records, seen.fidelity
     )
+    return _with_verdict(plan, verdict)
+
+
+def _with_verdict(plan: Plan, verdict: Decision) -> Plan:
+    if not plan.policy.shadow or verdict.verdict == "allow":
+        return plan
+    return replace(plan, waived=verdict, charges={})  # Live, it would have spent nothing.
 
 
 async def _describe(attempt: Attempt, policy: Policy | None) -> Call:
@@ -87,8 +100,11 @@ async def _describe(attempt: Attempt, policy: Policy | None) -> Call:
         raise Stopped("(schema unknown)", reason) from None
 
 
-def _judge(policy: Policy | None, call: Call) -> Decision:
-    decision = decide(policy, call)
+def _judge(policy: Policy | None, call: Call) -> tuple[Decision, Decision]:
+    """The decision to enforce, and that of the whole policy. They differ only in shadow."""
+    decision = verdict = decide(policy, call)
+    if policy and policy.shadow:
+        decision = decide(shadow.enforced(policy, call.tool), call)
     if decision.verdict == "deny":
         raise Stopped(decision.rule, decision.reason)
-    return decision
+    return decision, verdict

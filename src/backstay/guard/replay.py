@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from backstay.guard import shadow
 from backstay.guard.caller import Caller
 from backstay.guard.entries import counter_key
 from backstay.guard.recommended import ToolList, dry_run
@@ -105,7 +106,7 @@ class _Counters:
             if isinstance(total := charged(self._totals.get(key, ZERO), charge, now), Refusal):
                 return total
             totals[key] = total
-        if spend and logged.outcome not in _REFUNDED:
+        if spend and (logged.outcome or "").removeprefix(shadow.PREFIX) not in _REFUNDED:
             self._totals |= totals
         if len(self._totals) > self._room:
             self._totals = {k: v for k, v in self._totals.items() if k[1] > now - _LATE_SECONDS}
@@ -137,7 +138,8 @@ def _judge(
 def _decide(policy: Policy, call: Call, entry: Entry) -> Decision:
     """Raise NotLogged if the verdict rests on something that the log lacks."""
     rules = policy.tools.get(call.tool, NO_RULES)
-    if call.schema is None and rules.validates and not policy.always_refuses(call.tool):
+    is_admitted = not (rules.denials or policy.names_as_hidden(call.tool))
+    if call.schema is None and rules.validates and is_admitted:
         raise NotLogged
     if entry.rule == NO_UNDO and policy.profile:
         call = replace(call, too_large=True)

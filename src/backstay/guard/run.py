@@ -4,7 +4,9 @@ import logging
 from contextlib import suppress
 from functools import partial
 
-from backstay.guard import look
+from msgspec.structs import replace
+
+from backstay.guard import look, shadow
 from backstay.guard.attempt import Attempt
 from backstay.guard.backend import BackendError, NotSent, Rejected
 from backstay.guard.change import Change
@@ -14,6 +16,7 @@ from backstay.guard.results import refused
 from backstay.guard.rounds import LIFETIME_SECONDS, Round
 from backstay.guard.turns import Turns, snapshot_key
 from backstay.guard.undo_tool import undo_own
+from backstay.policy.masking import masked
 from backstay.policy.model import UNDO_TOOL
 from backstay.policy.scoping import ISOLATION
 from backstay.protocol.strict_json import Json
@@ -34,9 +37,20 @@ async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> 
     sealing = await _sealing(attempt, plan, turns) if plan.records else None
     approval = hold.approval.id if hold and hold.approval else None
     ticket = _ticket(attempt, plan, attempt.round) if attempt.round else None
-    receipt = await store.commit(
-        entry, plan.charges, ticket, approval=approval, sealing=sealing, leases=turns.leases
+    commit = partial(
+        store.commit, ticket=ticket, approval=approval, sealing=sealing, leases=turns.leases
     )
+    if plan.waived and not (approval or attempt.round):
+        as_if_live = replace(entry, decision=plan.waived.verdict, rule=plan.waived.rule)
+        receipt, is_waived = await store.commit(as_if_live, {}), True
+    else:
+        receipt = await commit(entry, plan.charges)
+        is_waived = plan.policy.shadow and shadow.is_over_limit(receipt)
+    if is_waived:
+        store.finish(entry.id, f"{shadow.PREFIX}unknown")
+        entry, plan = shadow.passage(entry), replace(plan, charges={})
+        if isinstance(receipt := await commit(entry, {}), Refusal):
+            store.finish(attempt.entry.id, f"refused by {receipt.rule}")
     if isinstance(receipt, Refusal):
         return refused(receipt)
 
@@ -66,17 +80,18 @@ async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> 
     finally:
         store.finish(entry.id, outcome)
         if entry.parent:
-            store.finish(entry.parent, outcome)
+            store.finish(entry.parent, shadow.PREFIX + outcome if plan.policy.shadow else outcome)
         if hold:
             with suppress(StoreError):  # Then a repeat is told that the outcome is unknown.
                 await hold.answered(result)
 
 
 async def _send(attempt: Attempt, plan: Plan, sealing: Sealing | None) -> Json:
+    redaction = plan.policy.redaction(attempt.tool)
     if attempt.tool == UNDO_TOOL and plan.policy.undo_tool:
-        return await undo_own(attempt, plan.backend, plan.arguments.get("id"))
+        return masked(redaction, await undo_own(attempt, plan.backend, plan.arguments.get("id")))
     if not plan.errands:
-        return await attempt.request.forward(plan.arguments)
+        return masked(redaction, await attempt.request.forward(plan.arguments))
     forward = partial(_forward_and_check, attempt, plan)
     if plan.records is None:
         return await forward()
@@ -93,7 +108,7 @@ async def _forward_and_check(attempt: Attempt, plan: Plan) -> Json:
         look.note_write(plan.backend, user, profile.settle)
     if plan.policy.isolate and not look.holds_only_own(profile, tool, result, user):
         return _WITHHELD
-    return result
+    return masked(plan.policy.redaction(attempt.tool), result)
 
 
 async def _sealing(attempt: Attempt, plan: Plan, turns: Turns) -> Sealing | None:

@@ -34,7 +34,8 @@ def decide(policy: Policy | None, call: Call) -> Decision:
 def _decide(policy: Policy, call: Call) -> Decision:
     if policy.lacks_profile:
         return Decision("deny", ISOLATION, _NO_PROFILE)
-    if policy.hides(call.tool) or (policy.isolate and not call.fits_profile):
+    hidden = policy.names_as_hidden(call.tool) or policy.hides(call.tool)
+    if hidden or (policy.isolate and not call.fits_profile):
         return Decision("deny", "(hidden)", DENIED)
     own, shared = policy.tools.get(call.tool, NO_RULES), policy.all_tools
     if own is NO_RULES and not (policy.undo_tool and call.tool == UNDO_TOOL):

@@ -11,6 +11,7 @@ from backstay.policy import hosted
 from backstay.policy.intercept import RuleLists
 from backstay.policy.model import SERVER_REQUESTS, Policy, ToolRules
 from backstay.policy.patterns import Globs
+from backstay.policy.redaction import Redaction, read_redaction
 from backstay.policy.report import Report
 from backstay.policy.scoping import Scoping
 from backstay.profiles.load import profile_named_by
@@ -51,7 +52,10 @@ def parse_policy(data: bytes, name: str) -> Policy:
             all_tools = hosted.Entry(hosted.ALL_TOOLS, limits, report).rules
     with report.collecting():
         options["scopings"] = _scopings(fields, options)
+    options["tool_redactions"] = _tool_redactions(entries, options.get("redact"), report)
     report.raise_errors()
+    if options.get("shadow"):
+        report.warn(fields["shadow"], "shadow is on, so what the rules refuse or hold still runs.")
     named = (*tools, *options.get("hide", ()), *options["scopings"])
     _warn_of_globs(fields, entries, report)
     return Policy(
@@ -78,6 +82,18 @@ def _scopings(fields: dict[str, Node], options: dict[str, Any]) -> dict[str, Sco
             'or say "users: none" if each user gets a process of their own.'
         )
     return {name: Scoping(profile, tool, isolate) for name, tool in profile.tools.items()}
+
+
+def _tool_redactions(
+    entries: dict[str, Node], for_all: Redaction | None, report: Report
+) -> dict[str, Redaction]:
+    found = {}
+    for tool, node in entries.items():
+        if isinstance(node.value, dict) and "redact" in node.value:
+            with report.collecting():
+                if own := read_redaction(node.entries()["redact"]):
+                    found[tool] = Redaction(own.wanted + (for_all.wanted if for_all else ()))
+    return found
 
 
 def _is_fragment(root: Node) -> bool:
@@ -187,6 +203,8 @@ _OPTIONS: dict[str, Callable[[Node], object]] = {
     "prompts": _access,
     "server_requests": _server_requests,
     "log_values": Node.boolean,
+    "shadow": Node.boolean,
+    "redact": read_redaction,
     "profile": profile_named_by,
     "isolate": Node.boolean,
     "undo_tool": Node.boolean,
@@ -203,4 +221,4 @@ _NOTES: dict[str, Callable[[Node], object]] = {
     "$schema": Node.text,
 }
 TOP_KEYS = (*_NOTES, "default", "tools", "all_tools", *_OPTIONS)
-TOOL_KEYS = (*hosted.KEYS, "reason", "rules")
+TOOL_KEYS = (*hosted.KEYS, "reason", "redact", "rules")

@@ -9,6 +9,7 @@ from backstay.policy import schemas
 from backstay.policy.decision import Call
 from backstay.policy.limits import Limit
 from backstay.policy.patterns import Globs, is_plain_uri
+from backstay.policy.redaction import Redaction
 from backstay.policy.rules import Binding, Rule
 from backstay.policy.scoping import Scoping
 from backstay.policy.values import ArgumentPath, Unclear
@@ -56,10 +57,24 @@ class Policy(Struct, frozen=True, kw_only=True):
     approval_via: str | None = None
     approval_webhook: str | None = None
     on_tool_change: str | None = None
+    digest: str = ""  # Of its files, under `serve`, so that replicas can be compared.
     recommends: bool = False  # Until the guard has completed it, a tool with no entry is refused.
+    shadow: bool = False  # `decide` pays it no heed. The methods here tell what is in force.
+    redact: Redaction | None = None
+    tool_redactions: Mapping[str, Redaction] = {}  # Each includes `redact`.
+
+    @property
+    def redacts(self) -> bool:
+        return bool(self.redact or self.tool_redactions)
+
+    def redaction(self, tool: str) -> Redaction | None:
+        return self.tool_redactions.get(tool, self.redact)
+
+    def names_as_hidden(self, tool: str) -> bool:
+        return tool in self.hide or "*" in self.hide
 
     def hides(self, tool: str) -> bool:
-        if tool in self.hide or "*" in self.hide:
+        if self.names_as_hidden(tool) and not self.shadow:
             return True
         if self.profile and self.isolate and not (self.undo_tool and tool == UNDO_TOOL):
             return not self.profile.can_confine(tool)
@@ -72,6 +87,8 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     def always_refuses(self, tool: str) -> bool:
         """Whatever the server says of this tool."""
+        if self.shadow:
+            return self.hides(tool)
         if self.hides(tool) or self.tools.get(tool, NO_RULES).denials:
             return True
         return not (self.allows_unlisted or self.recommends or tool in self.tools)
@@ -85,11 +102,12 @@ class Policy(Struct, frozen=True, kw_only=True):
     def may_hold(self, tool: str) -> bool:
         """Whether a call could be the repeat of a held one. Most tools are spared that look-up."""
         rules = self.tools.get(tool, NO_RULES)
+        may_lack_undo = tool in self.scopings and not self.isolate
+        if self.shadow:
+            return may_lack_undo
         if rules.denials or self.hides(tool):
             return False
-        return bool(
-            rules.holds or self.all_tools.holds or (tool in self.scopings and not self.isolate)
-        )
+        return bool(rules.holds or self.all_tools.holds or may_lack_undo)
 
     def approval_timeout_for(self, tool: str) -> float:
         own = self.tools.get(tool, NO_RULES).approval_timeouts
@@ -122,7 +140,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     def needs_schema_for(self, tool: str, arguments: Json) -> bool:
         rules = self.tools.get(tool, NO_RULES)
-        if rules.denials or self.hides(tool):
+        if (rules.denials and not self.shadow) or self.hides(tool):
             return False
         if rules.validates or self.all_tools.validates or tool in self.scopings:
             return True
@@ -139,8 +157,8 @@ class Policy(Struct, frozen=True, kw_only=True):
             twin = self.profile.resources.get(uri)
             if twin is None or not self._is_unruled(twin):
                 return False
-        if isinstance(self.resources, bool):
-            return self.resources
+        if self.shadow or isinstance(self.resources, bool):
+            return self.shadow or bool(self.resources)
         return self.resources.match(uri) and is_plain_uri(uri)
 
     def allows_template(self, uri_template: str) -> bool:
@@ -150,12 +168,17 @@ class Policy(Struct, frozen=True, kw_only=True):
     def allows_prompt(self, name: str) -> bool:
         if self.isolate and not (self.profile and name in self.profile.prompts):
             return False
-        return self.prompts if isinstance(self.prompts, bool) else self.prompts.match(name)
+        if self.shadow or isinstance(self.prompts, bool):
+            return self.shadow or bool(self.prompts)
+        return self.prompts.match(name)
 
     def _is_unruled(self, tool: str) -> bool:
-        if self.hides(tool) or not (self.allows_unlisted or tool in self.tools):
+        if self.hides(tool) or tool in self.tool_redactions:
             return False
         covered = self.profile.tools[tool] if self.profile and self.isolate else None
         if covered and (covered.owner or covered.records or covered.scope not in (None, Scope())):
             return False
-        return self.tools.get(tool, NO_RULES) == self.all_tools == NO_RULES
+        rules = self.tools.get(tool, NO_RULES)
+        if self.shadow:
+            return not rules.bindings
+        return (self.allows_unlisted or tool in self.tools) and rules == self.all_tools == NO_RULES

@@ -1,0 +1,31 @@
+"""`shadow: true`: the whole policy gives the verdict for the log, and a part of it is enforced."""
+
+from msgspec.structs import replace
+
+from backstay.guard.entries import new_id
+from backstay.policy.model import NO_RULES, Policy, ToolRules
+from backstay.store.contract import Entry, Receipt, Refusal
+
+PREFIX = "shadow: "  # Of the outcome of a call that was let through.
+
+
+def enforced(policy: Policy, tool: str) -> Policy:
+    """What stays in force for one tool: its bindings, and all that the profile says."""
+    own = policy.tools.get(tool)
+    return replace(
+        policy,
+        allows_unlisted=True,
+        hide=frozenset(),
+        all_tools=NO_RULES,
+        tools={tool: ToolRules(bindings=own.bindings)} if own else {},
+    )
+
+
+def is_over_limit(receipt: Receipt | Refusal) -> bool:
+    """The policy's rules are pointers, and the store's own are in brackets."""
+    return isinstance(receipt, Refusal) and receipt.rule.startswith("/")
+
+
+def passage(entry: Entry) -> Entry:
+    """The row under which a refused call goes on, so that the store still checks and seals."""
+    return replace(entry, id=new_id(), parent=entry.id, arguments=None)

@@ -1,0 +1,92 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from backstay.cli import main
+from backstay.guard.replay import Counts, replay_log
+from backstay.store.contract import StoreError
+from tests.guard.host import Fuse, drive
+
+
+def when(path, op, value):
+    return [{"conditions": [{"path": path, "op": op, "value": value}]}]
+
+
+TOOLS = {
+    "add": {
+        "deny_if": when("args.text", "eq", "bad"),
+        "approval_if": when("args.text", "eq", "odd"),
+        "rate_limit": {"max": 3, "window": 366 * 86400},
+    },
+    "wipe": {"deny_if": when("affected", "gt", 2)},
+    "get": {},
+}
+POLICY = {"default": "deny", "hide": ["get"], "log_values": True}
+CALLS = [
+    *[("add", {"text": text}) for text in ("bad", "odd", "a", "b", "c", "d")],
+    *[("list", {}), ("wipe", {})],
+]
+OVER = ("deny", "/tools/add/rate_limit")
+VERDICTS = [
+    ("deny", "/tools/add/deny_if/args.text-eq"),
+    ("approval", "/tools/add/approval_if/args.text-eq"),
+    *[("allow", "")] * 3,
+    OVER,
+]
+
+
+def agents_calls(host):
+    return [call for call in host.log() if call.entry.parent is None]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_every_way_gives_the_same_verdicts(host, shadow):
+    host.configure(TOOLS, **POLICY, shadow=shadow)
+    results = [host.call(*call) for call in CALLS]
+    expected = [*VERDICTS, ("deny", "(default deny)"), ("deny", "/tools/wipe/deny_if/affected-gt")]
+    log = agents_calls(host)
+    assert [(call.entry.decision, call.entry.rule) for call in log] == expected
+    assert [bool(r.get("isError")) for r in results] == [
+        verdict != "allow" and not shadow for verdict, _ in expected
+    ]
+    if shadow:
+        assert [c.outcome for c in log] == ["shadow: ok" if rule else "ok" for _, rule in expected]
+
+    counts = host.store.do(lambda store: replay_log(store, host.current, print))
+    assert counts == {"memory": Counts(judged=len(CALLS))}
+    cases, policy = [], str(host.folder / "policy.json")
+    for (tool, arguments), (verdict, rule) in zip(CALLS, expected, strict=True):
+        case = {"policy": policy, "tool": tool, "arguments": arguments, "expect": verdict}
+        cases.append(json.dumps(case | {"affected": 3, "repeat": 4 if rule == OVER[1] else 1}))
+        if rule != OVER[1]:
+            explain = ["policy", "explain", policy, tool, json.dumps(arguments), "--affected", "3"]
+            told = json.loads(CliRunner().invoke(main, [*explain, "--json"]).stdout)
+            assert (told["decision"], told["rule"]) == (verdict, rule)
+    (file := host.folder / "cases.jsonl").write_text("\n".join(cases))
+    assert CliRunner().invoke(main, ["policy", "test", str(file)]).output == "8 passed, 0 failed\n"
+
+
+def test_a_call_that_would_be_refused_can_still_be_undone(host):
+    host.configure({"wipe": {"action": "deny"}}, shadow=True)
+    host.call("add", {"text": "tea"})
+    assert host.call("wipe")["_meta"]["backstay/undo"]["id"] == agents_calls(host)[-1].entry.id
+    assert host.undo() == {"restored": 1}
+
+
+def test_what_stays_in_force(host):
+    denied = {"action": "deny", "bind": {"args.text": "tea"}}
+    host.configure({"add": denied, "wipe": {"action": "deny"}}, shadow=True)
+    grant, _ = drive(host.store.add_grant("memory", "alice", None, None))
+    drive(host.store.revoke_grant(grant.id))
+    results = {
+        "/tools/add/bind/args.text": host.call("add", {"text": "other"}),
+        "(isolation)": host.call("wipe", {"user": "bob"}),
+        "(profile)": host.call("wipe", {"user": ""}),
+        "(hidden)": host.call("unprofiled"),
+        "(grant ended)": host.call("add", grant=grant.id),
+        "(store failed)": host.call("add", step=Fuse(1, StoreError)),
+    }
+    assert [r["_meta"]["backstay/decision"]["rule"] for r in results.values()] == list(results)
+    assert json.loads(host.call("list")["content"][0]["text"])["rows"] == []
+    assert "shadow is on" in host.current.warnings[0]
