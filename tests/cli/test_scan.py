@@ -12,7 +12,7 @@ import pytest
 
 from backstay.risk.record import is_record
 from tests.cli.scanned import TOOLS, mcp, own_data, python_server, web_server
-from tests.support.outside import EXAMPLE_SERVER, server_memory
+from tests.support.outside import EXAMPLE_SERVER, server_memory, start_http_upstream
 from tests.support.waiting import PATIENCE, free_port
 from tests.support.wire import decision_of
 
@@ -27,7 +27,8 @@ def scan(backstay):
 
 
 def record_from(done):
-    assert is_record(record := json.loads(done.stdout))
+    record = json.loads(done.stdout)
+    assert is_record(record)
     return record
 
 
@@ -118,9 +119,9 @@ def test_the_written_policy_guards_the_real_server(scan, backstay):
     client = backstay.run("--policy", policy, "--", *command, env=env).initialize()
     names = [f"e{number}" for number in range(51)]
     entities = [{"name": name, "entityType": "t", "observations": []} for name in names]
-    client.call("create_entities", {"entities": entities})
-    client.call("delete_entities", {"entityNames": names[:1]})
-    held = client.call("delete_entities", {"entityNames": names[1:]})
+    client.call("create_entities", entities=entities)
+    client.call("delete_entities", entityNames=names[:1])
+    held = client.call("delete_entities", entityNames=names[1:])
     assert decision_of(held)["decision"] == "approval"
     assert [row["affected"] for row in json.loads(backstay("undo", "list", "--json").stdout)] == [1]
 
@@ -236,4 +237,20 @@ def test_the_examples_in_the_docs(scan, backstay):
         printed = scan(*shlex.split(command)).stdout.split("\n")
         for line in shown.replace("...\n", "").splitlines():
             assert any(each.startswith(line) for each in printed), line
-    assert record_from(scan("--json", "--", *EXAMPLE_SERVER))["tools"]
+
+
+def test_a_server_of_the_modern_era_alone(scan):
+    def answer(request, message):
+        if "_meta" in message.get("params", {}):
+            return mcp(request, message)
+        error = {"code": -32022, "message": "Unsupported protocol version"}
+        return 400, {}, {"jsonrpc": "2.0", "id": message.get("id"), "error": error}
+
+    with web_server(answer) as origin:
+        assert len(record_from(scan("--url", origin, "--json"))["tools"]) == 2
+
+
+def test_a_real_server_at_a_url(scan, backstay):
+    url = start_http_upstream(backstay, [*EXAMPLE_SERVER, "memory.db"])
+    record = record_from(scan("--url", url, "--json"))
+    assert (record["auth"]["posture"], record["grade"]) == ("open", "F")

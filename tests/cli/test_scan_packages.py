@@ -11,6 +11,8 @@ import zipfile
 
 import pytest
 
+from backstay.gateway.scanning import packages
+from backstay.gateway.scanning.listing import ScanFailed
 from backstay.gateway.scanning.local import _package_in
 from tests.cli.scanned import HELLO, own_data, python_server, web_server
 
@@ -90,6 +92,23 @@ def test_an_npm_package_that_does_not_exist(scan, registry):
     errors = scan("npm:absent", "--yes", env=registry[0], status=1).stderr
     assert "404" in errors
     assert "could not be installed" in errors
+
+
+def test_provenance_is_verified_only_if_npm_says_so_of_this_package(tmp_path, monkeypatch):
+    """The answers stand in for npm's, since its audit needs the hosted Sigstore."""
+    lock = {"packages": {"node_modules/notes": {"version": "1", "integrity": "got"}}}
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules" / ".package-lock.json").write_text(json.dumps(lock))
+
+    def checks(**audit):
+        answers = {"view": {"integrity": "another", "attestations": {"url": "x"}}, "audit": audit}
+        monkeypatch.setattr(packages, "_npm_json", lambda _, command, *rest: answers[command])
+        return list(packages._checked_by_npm(tmp_path, "notes")["verified"])
+
+    assert checks() == checks(verified=[{"location": "node_modules/other"}]) == []
+    assert checks(verified=[{"location": "node_modules/notes"}]) == ["provenance"]
+    with pytest.raises(ScanFailed, match="invalid"):
+        checks(invalid=[{"name": "notes"}])
 
 
 def test_a_missing_client_is_named(scan, tmp_path):

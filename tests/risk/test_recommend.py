@@ -102,7 +102,8 @@ def test_any_name_stays_one_name_in_a_written_policy(name, description):
     schema = {"properties": {"user_id": {}}}
     tool = {"name": name, "description": description, "inputSchema": schema}
     record = make_record(name, {name: tool})
-    assert list(record["policy"]["tools"]) == ([name] if name.strip() and name != "*" else [])
+    unlistable = name in ("*", "<<") or not name.strip()
+    assert list(record["policy"]["tools"]) == ([] if unlistable else [name])
     for file in ("p.yaml", "p.JSON"):
         data = policy_file(record, file)
         assert parse_document(data, file).value == record["policy"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import click
+from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Column, Table
@@ -80,7 +81,7 @@ def _print_capability(console: Console, capability: Json, record: Json) -> None:
     console.print(_text(title, "bold"))
     console.print(Padding(_text(f"Opens {attacks}", "dim"), (0, 0, 0, 2), expand=False))
     # The same widths under each heading, so that the whole reads as one table.
-    widest = max(len(_short(tool["name"])) for tool in record["tools"])
+    widest = max(cell_len(_short(tool["name"])) for tool in record["tools"])
     rules = max(len(_rule(tool, record)) for tool in record["tools"])
     table = Table.grid(
         Column(width=10),

@@ -169,8 +169,8 @@ def _policy(tools: list[Json], profile: str | None) -> Json:
     entries = {
         tool["name"]: recommend.entry_for(tool["name"], tool["category"], tool["undoable"])
         for tool in tools
-        if tool["name"].strip()
-        and tool["name"] != "*"  # No policy can list these: they are denied.
+        # No policy can list such a name, so the default denies it.
+        if tool["name"].strip() and tool["name"] not in ("*", "<<")
     }
     named = {"profile": profile} if profile else {}
     return {"version": "1", "default": "deny", **named, "tools": entries}
