@@ -1,6 +1,7 @@
 """Rebuild the bundled catalogue: BACKSTAY_TEST_DATA=FOLDER python scripts/build_catalogue.py
 
-Of other people's tool lists it keeps only the names, and where they came from.
+Of other people's tool lists it keeps only the names, and where they came from. A server
+whose list is not in FOLDER/tool-lists keeps its entry.
 """
 
 import json
@@ -34,10 +35,13 @@ PACKAGES = {
 
 
 def catalogue(data: Path) -> str:
-    servers = [
-        _server(name, read_tools(data / "tool-lists" / f"{name}.json"), *origin)
-        for name, origin in RECORDED.items()
-    ]
+    kept = {server["name"]: server for server in json.loads(FILE.read_bytes())}
+    servers = []
+    for name, origin in RECORDED.items():
+        saved = data / "tool-lists" / f"{name}.json"
+        servers.append(
+            _server(name, read_tools(saved), *origin) if saved.exists() else _lines(kept[name])
+        )
     corpus: dict[tuple[str, str], dict[str, Json]] = {}
     for line in (data / "tool-corpus" / "tools.jsonl").read_bytes().splitlines():
         row = json.loads(line)
@@ -58,7 +62,6 @@ def _definition(row: Json) -> Json:
 
 
 def _server(name: str, tools: dict[str, Json], repository: str, version: str) -> str:
-    """A line for each tool, so that a changed rating is a small difference."""
     record = make_record(name, tools)
     identity = {"repository": f"https://github.com/{repository}", "version": version}
     if name in PACKAGES:
@@ -66,7 +69,13 @@ def _server(name: str, tools: dict[str, Json], repository: str, version: str) ->
     auth = record["auth"] | ({"posture": "local"} if name in RECORDED | PACKAGES else {})
     head = {"name": name, "identity": identity, "auth": auth}
     head["profile"] = record["policy"].get("profile")
-    rows = sorted(json.dumps([tool[column] for column in COLUMNS]) for tool in record["tools"])
+    return _lines(head | {"tools": [[tool[key] for key in COLUMNS] for tool in record["tools"]]})
+
+
+def _lines(server: Json) -> str:
+    """A line for each tool, so that a changed rating is a small difference."""
+    head = {key: value for key, value in server.items() if key != "tools"}
+    rows = sorted(map(json.dumps, server["tools"]))
     return json.dumps(head)[:-1] + ', "tools": [\n' + ",\n".join(rows) + "\n]}"
 
 
