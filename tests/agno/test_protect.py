@@ -165,11 +165,29 @@ def test_a_rule_can_read_the_count(world):
     assert (world.texts("alice"), world.texts("bob")) == (["Has a cat"], [SECRET])
 
 
+def test_the_recommended_rules_and_shadow(world):
+    def delete_database():
+        """Permanently delete the whole database."""
+        return "Gone"
+
+    agent = protect(world.agent(tools=[delete_database]), policy=world.policy({}, "recommended"))
+    assert "successfully" in world.run(agent, managed("add_memory", memory="New")).content
+    assert "waiting for approval" in world.run(agent, ask("delete_database")).content
+
+    shadow = world.policy({}, "deny", shadow=True).rename(world.store.with_name("shadow.json"))
+    protect(agent, policy=shadow)
+    assert world.run(agent, ask("delete_database")).content == "Gone"
+    world.run(agent, CLEAR)
+    assert (world.texts("alice"), world.texts("bob")) == ([], [SECRET])
+
+
 def test_bad_options_stop_the_start(world, tmp_path):
     (tmp_path / "junk").write_text("This is no store, and no policy.")
     for option in ("policy", "store"):
         with pytest.raises(BackstayError, match="junk"):
             protect(world.agent(), **{option: tmp_path / "junk"})
+    with pytest.raises(BackstayError, match="gateway only"):
+        protect(world.agent(), policy=world.policy({}, redact=["email"]))
     with pytest.raises(TypeError, match="an Agent, a Team or a db"):
         protect("agent")
 

@@ -18,6 +18,7 @@ from backstay.agno.scope import Options, Refused, current
 from backstay.agno.stores import borrow, drive
 from backstay.errors import BackstayError, BadInput
 from backstay.guard.turns import PATIENCE_SECONDS
+from backstay.store.opening import default_path
 
 Protected = TypeVar("Protected", bound=Agent | Team | BaseDb | AsyncBaseDb)
 FilePath = str | os.PathLike[str]
@@ -147,7 +148,7 @@ def _behind(db: Any) -> tuple[Driver, Options]:
 
 
 def _from_environment() -> Options:
-    return Options(store=_located(os.environ.get("BACKSTAY_STORE")))
+    return Options(store=_located(os.environ.get("BACKSTAY_STORE") or default_path()))
 
 
 def _located(store: FilePath | None) -> str | None:

@@ -132,7 +132,8 @@ class DbCall(DbBackend):
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         """For `validate`. Python itself refuses an argument that the method lacks."""
-        return {wanted: {"inputSchema": {"properties": {name: {} for name in self._shown}}}}
+        schema: Json = {"properties": {name: {} for name in self._shown}}
+        return {wanted: {"name": wanted, "inputSchema": schema}}
 
     async def _look_up(self, tool: str, arguments: Json) -> list[Json]:
         rows = await super()._look_up(tool, arguments)

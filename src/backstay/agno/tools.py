@@ -48,7 +48,9 @@ class _ToolCall(InProcess):
         self.shown: Json = {}
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
-        return {wanted: {"inputSchema": as_json(self.asked.function.parameters)}}
+        function = self.asked.function
+        about, schema = function.description or "", as_json(function.parameters)
+        return {wanted: {"name": wanted, "description": about, "inputSchema": schema}}
 
     async def perform(self, arguments: Json) -> Any:
         if arguments != self.shown:
