@@ -3,10 +3,10 @@
 import click
 
 from backstay.cli.options import json_option, login_name, store_option, with_store
-from backstay.cli.output import json_line, print_fields, print_json, timestamp
-from backstay.cli.undo import fidelity_in_words
+from backstay.cli.output import json_line, print_fields, print_json
+from backstay.console.reports import describe_approval, fidelity_in_words, why_not_pending
+from backstay.console.times import timestamp
 from backstay.errors import BackstayError, printable
-from backstay.protocol.strict_json import Json
 from backstay.store.approvals import Approval
 from backstay.store.contract import Store
 
@@ -23,7 +23,7 @@ def list_approvals(store: str | None, as_json: bool) -> None:
     """List the pending requests, oldest first."""
     pending = with_store(store, lambda s: s.pending_approvals())
     if as_json:
-        print_json([_describe(approval) for approval in pending])
+        print_json([describe_approval(approval) for approval in pending])
     elif pending:
         for approval in pending:
             _print_request(approval)
@@ -57,31 +57,15 @@ def _decide(approval_id: str, approve: bool, location: str | None, as_json: bool
         approval = await store.approval(approval_id)
         if approval and await store.decide_approval(approval_id, approve, approver):
             return approval
-        raise BackstayError(_why_not(await store.approval(approval_id)))
+        raise BackstayError(why_not_pending(await store.approval(approval_id)))
 
     approval = with_store(location, decide)
     state = "approved" if approve else "denied"
     if as_json:
-        print_json(_describe(approval) | {"state": state, "decided_by": approver})
+        print_json(describe_approval(approval) | {"state": state, "decided_by": approver})
     else:
         call = f"{approval.tool} on {approval.server} for {approval.user}"
         click.echo(printable(f"{state.capitalize()} {approval.id}: {call}."))
-
-
-def _why_not(approval: Approval | None) -> str:
-    match approval:
-        case None:
-            return "No request has that id, or it is over. To see the ids: backstay approvals list"
-        case Approval(state="approved" | "used"):
-            return printable(f"That request was already approved by {approval.decided_by}.")
-        case Approval(state="denied"):
-            return printable(f"That request was already denied by {approval.decided_by}.")
-        case Approval(state="replaced"):
-            return "Its records changed, so a new request replaced it: backstay approvals list"
-        case Approval(state="expired"):
-            return "That request has expired. The agent must make the call again."
-        case _:
-            return "That request is over, because its call has had an answer."
 
 
 def _print_request(approval: Approval) -> None:
@@ -102,20 +86,3 @@ def _print_request(approval: Approval) -> None:
         *(("" if n else "Sample", json_line(record)) for n, record in enumerate(approval.sample)),
     )
     click.echo()
-
-
-def _describe(approval: Approval) -> Json:
-    return {
-        "id": approval.id,
-        "time": timestamp(approval.time),
-        "server": approval.server,
-        "tool": approval.tool,
-        "user": approval.user,
-        "arguments": approval.arguments,
-        "affected": approval.affected,
-        "sample": approval.sample,
-        "fidelity": approval.fidelity,
-        "rule": approval.rule,
-        "reason": approval.reason,
-        "expires": timestamp(approval.expires),
-    }

@@ -1,7 +1,6 @@
 """`backstay grants`: hand out, list and revoke the tokens that callers sign in with."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,13 +10,12 @@ import click
 from click.core import ParameterSource
 
 from backstay.cli.options import config_option, json_option, store_option
-from backstay.cli.output import print_json, print_table, timestamp
+from backstay.cli.output import print_json, print_table
+from backstay.console.changes import grant_lifetime
+from backstay.console.reports import describe_grant
 from backstay.errors import BackstayError, BadInput, printable
-from backstay.protocol.strict_json import Json
-from backstay.store.contract import Grant, Store
+from backstay.store.contract import Store
 from backstay.store.opening import open_store
-
-LONGEST_LIFETIME = 36_500 * 86_400
 
 T = TypeVar("T")
 
@@ -61,12 +59,12 @@ def add(
     if user is not None:
         check_user(user)
     _check_server(server, config)
-    lifetime = None if expires is None else _lifetime(expires)
+    lifetime = None if expires is None else grant_lifetime(expires, "--expires")
     policy_path = None if policy is None else _checked_policy(policy)
 
     grant, token = _with_store(store, lambda s: s.add_grant(server, user, policy_path, lifetime))
     if as_json:
-        print_json(_describe(grant) | {"token": token})
+        print_json(describe_grant(grant) | {"token": token})
     else:
         click.echo(token)
     click.echo(
@@ -82,7 +80,7 @@ def add(
 @json_option
 def list_grants(store: str | None, config: Path, as_json: bool) -> None:
     """List every grant, oldest first."""
-    described = [_describe(grant) for grant in _with_store(store, lambda s: s.grants())]
+    described = [describe_grant(grant) for grant in _with_store(store, lambda s: s.grants())]
     if as_json:
         print_json(described)
     elif described:
@@ -133,41 +131,9 @@ def _check_server(server: str, config: Path) -> None:
         raise BadInput(f"{config} has no server named {server!r}. {hint}")
 
 
-def _lifetime(text: str) -> float:
-    from backstay.documents.durations import parse_duration
-
-    try:
-        seconds = parse_duration(text)
-    except ValueError as error:
-        raise BadInput(f"--expires: {error}") from None
-    if not 0 < seconds <= LONGEST_LIFETIME:
-        raise BadInput("--expires must be above zero, and at most 100 years.")
-    return seconds
-
-
 def _checked_policy(path: Path) -> str:
     from backstay.policy.load import load_policy
 
     load_policy(path)
     # Links are kept, because pointing one elsewhere is a common way to deploy a new policy.
     return str(path.absolute())
-
-
-def _describe(grant: Grant) -> Json:
-    if grant.revoked is not None:
-        state = "revoked"
-    elif grant.expires is not None and grant.expires <= time.time():
-        state = "expired"
-    else:
-        state = "active"
-    return {
-        "id": grant.id,
-        "server": grant.server,
-        "user": grant.user,
-        "delegate": grant.user is None,
-        "policy": grant.policy,
-        "state": state,
-        "created": timestamp(grant.created),
-        "expires": timestamp(grant.expires),
-        "revoked": timestamp(grant.revoked),
-    }

@@ -8,9 +8,9 @@ import click
 from click.core import ParameterSource
 
 from backstay.cli.options import json_option, store_option, with_store
-from backstay.cli.output import print_json, timestamp
+from backstay.cli.output import print_json
+from backstay.console.reports import describe_call
 from backstay.errors import printable
-from backstay.protocol.strict_json import Json
 from backstay.store.contract import LoggedCall, Store
 from backstay.store.opening import open_store
 
@@ -82,7 +82,7 @@ async def _print_calls(store: Store, position: int, follow: bool, with_own: bool
         if with_own or call.entry.parent is None:
             if follow and _may_end_soon(call):
                 break
-            print_json(_describe(call))
+            print_json(describe_call(call))
         position = call.position
     return position
 
@@ -90,31 +90,3 @@ async def _print_calls(store: Store, position: int, follow: bool, with_own: bool
 def _may_end_soon(call: LoggedCall) -> bool:
     running = call.entry.decision == "allow" and call.outcome is None
     return running and abs(time.time() - call.time) < OUTCOME_WAIT_SECONDS
-
-
-def _outcome(call: LoggedCall) -> str:
-    if call.entry.decision == "deny":
-        return "refused"
-    return call.outcome or ("held" if call.entry.decision == "approval" else "unknown")
-
-
-def _describe(call: LoggedCall) -> Json:
-    entry = call.entry
-    line: Json = {
-        "id": entry.id,
-        "time": timestamp(call.time),
-        "server": entry.server,
-        "tool": entry.tool,
-        "user": entry.user,
-        "decision": entry.decision,
-        "rule": entry.rule,
-        "affected": entry.affected,
-        "outcome": _outcome(call),
-        "grant": entry.grant,
-        "argument_names": entry.argument_names,
-    }
-    if entry.arguments is not None:
-        line["arguments"] = entry.arguments
-    if entry.parent is not None:
-        line["parent"] = entry.parent
-    return line

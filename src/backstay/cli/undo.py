@@ -7,34 +7,25 @@ from functools import partial
 from pathlib import Path
 
 import click
-import msgspec
 
 from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
-from backstay.cli.output import json_line, print_fields, print_json, print_table, timestamp
+from backstay.cli.output import json_line, print_fields, print_json, print_table
 from backstay.cli.undo_progress import is_unfinished, wait_for_undo
+from backstay.console.reports import (
+    STATES,
+    describe_record,
+    describe_snapshot,
+    describe_undo,
+    embedded,
+    fidelity_in_words,
+)
+from backstay.console.times import timestamp
 from backstay.errors import BackstayError, printable
-from backstay.protocol.strict_json import Json
 from backstay.store.contract import Store
 from backstay.store.opening import open_store
-from backstay.store.snapshots import RecordState, SavedRecord, Snapshot
+from backstay.store.snapshots import RecordState, Snapshot
 
 RECORDS_SHOWN = 10
-
-_FIDELITIES = {
-    "exact": "exact: records come back as they were",
-    "same_content": "same content: ids and times may differ",
-    "best_effort": "best effort: records may come back altered, or not at all",
-}
-# Each state of a record: its name in the output, and what it means.
-_STATES: dict[RecordState, tuple[str, str]] = {
-    "restored": ("restored", "brought back"),
-    "present": ("present", "already there"),
-    "changed": ("changed", "changed since, so skipped; --force overrides"),
-    "foreign": ("foreign", "the id now belongs to someone else, so never written"),
-    "sent": ("unknown", "sent, outcome unknown; never sent again unless --force"),
-    "failed": ("failed", "apply again to retry"),
-    "saved": ("saved", "not reached by an undo"),
-}
 
 
 @click.group()
@@ -47,7 +38,9 @@ def undo() -> None:
 @json_option
 def list_snapshots(store: str | None, as_json: bool) -> None:
     """List the calls that have a snapshot, newest first."""
-    described = [_describe(snapshot) for snapshot in with_store(store, lambda s: s.snapshots())]
+    described = [
+        describe_snapshot(snapshot) for snapshot in with_store(store, lambda s: s.snapshots())
+    ]
     if as_json:
         print_json(described)
     elif described:
@@ -108,10 +101,6 @@ def apply(snapshot_id: str, force: bool, store: str | None, config: Path, as_jso
     run_until_stopped(main)
 
 
-def fidelity_in_words(fidelity: str) -> str:
-    return _FIDELITIES.get(fidelity, fidelity)
-
-
 async def _find(store: Store, snapshot_id: str) -> Snapshot:
     if snapshot := await store.snapshot(snapshot_id):
         return snapshot
@@ -125,7 +114,7 @@ async def _report(store: Store, snapshot_id: str, config: Path, as_json: bool) -
     snapshot = await _find(store, snapshot_id)
     states = await store.record_states(snapshot_id)
     if as_json:
-        print_json(_describe_result(snapshot, states))
+        print_json(describe_undo(snapshot, states))
     else:
         _print_result(snapshot, states)
     if is_unfinished(snapshot):
@@ -150,7 +139,7 @@ async def _show(snapshot_id: str, store: Store) -> None:
         ("Expires", timestamp(snapshot.expires)),
     )
     click.echo()
-    print_fields(*((_STATES[s.state][0], json_line(_embedded(s.record.body))) for s in first))
+    print_fields(*((STATES[s.state][0], json_line(embedded(s.record.body))) for s in first))
     if (total := sum(states.values())) > len(first):
         command = f"backstay undo show {snapshot.id} --json"
         click.echo(printable(f"These are {len(first)} of {total} records. For all: {command}"))
@@ -159,12 +148,12 @@ async def _show(snapshot_id: str, store: Store) -> None:
 async def _show_json(snapshot_id: str, store: Store) -> None:
     """Print one object, a page of records at a time."""
     snapshot = await _find(store, snapshot_id)
-    head = _describe_result(snapshot, await store.record_states(snapshot_id))
+    head = describe_undo(snapshot, await store.record_states(snapshot_id))
     opening = json_line(head | {"arguments": snapshot.arguments, "records": []}).removesuffix("]}")
     click.echo(opening.encode(), nl=False)
     after = 0
     while page := await store.saved_records(snapshot_id, after):
-        records = ",".join(json_line(_describe_record(saved)) for saved in page)
+        records = ",".join(json_line(describe_record(saved)) for saved in page)
         click.echo(f"{',' if after else ''}{records}".encode(), nl=False)
         after = page[-1].number
     await _find(store, snapshot_id)  # If it has just expired, a part must not pass for the whole.
@@ -182,41 +171,8 @@ def _print_result(snapshot: Snapshot, states: Mapping[RecordState, int]) -> None
         ("State", snapshot.state),
         *(
             (name.capitalize(), f"{states[state]} ({meaning})")
-            for state, (name, meaning) in _STATES.items()
+            for state, (name, meaning) in STATES.items()
             if state in states
         ),
         ("Problem", snapshot.problem),
     )
-
-
-def _describe(snapshot: Snapshot) -> Json:
-    return {
-        "id": snapshot.id,
-        "time": timestamp(snapshot.time),
-        "server": snapshot.server,
-        "tool": snapshot.tool,
-        "user": snapshot.user,
-        "affected": snapshot.affected,
-        "fidelity": snapshot.fidelity,
-        "state": snapshot.state,
-        "expires": timestamp(snapshot.expires),
-    }
-
-
-def _describe_result(snapshot: Snapshot, states: Mapping[RecordState, int]) -> Json:
-    counts = {name: states.get(state, 0) for state, (name, _) in _STATES.items()}
-    return _describe(snapshot) | counts | {"problem": snapshot.problem}
-
-
-def _describe_record(saved: SavedRecord) -> Json:
-    return {
-        "id": _embedded(saved.record.id.encode()),
-        "owner": saved.record.owner,
-        "state": _STATES[saved.state][0],
-        "record": _embedded(saved.record.body),
-    }
-
-
-def _embedded(json: bytes) -> msgspec.Raw:
-    """JSON text, to go into the output on one line and with its numbers as they were."""
-    return msgspec.Raw(msgspec.json.format(json, indent=-1))

@@ -1,0 +1,181 @@
+"""What the commands and the API both say of calls, approvals, snapshots, grants and pins."""
+
+import difflib
+import time
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from backstay.console.times import timestamp
+from backstay.errors import printable
+from backstay.protocol.strict_json import Json, loads
+from backstay.store.approvals import Approval
+from backstay.store.contract import Grant, LoggedCall
+from backstay.store.operators import Operator
+from backstay.store.pins import Pin
+from backstay.store.snapshots import RecordState, SavedRecord, Snapshot
+
+_FIDELITIES = {
+    "exact": "exact: records come back as they were",
+    "same_content": "same content: ids and times may differ",
+    "best_effort": "best effort: records may come back altered, or not at all",
+}
+# Each state of a record: its name in the output, and what it means.
+STATES: dict[RecordState, tuple[str, str]] = {
+    "restored": ("restored", "brought back"),
+    "present": ("present", "already there"),
+    "changed": ("changed", "changed since, so skipped; --force overrides"),
+    "foreign": ("foreign", "the id now belongs to someone else, so never written"),
+    "sent": ("unknown", "sent, outcome unknown; never sent again unless --force"),
+    "failed": ("failed", "apply again to retry"),
+    "saved": ("saved", "not reached by an undo"),
+}
+
+
+def describe_call(call: LoggedCall) -> Json:
+    entry = call.entry
+    line: Json = {
+        "id": entry.id,
+        "time": timestamp(call.time),
+        "server": entry.server,
+        "tool": entry.tool,
+        "user": entry.user,
+        "decision": entry.decision,
+        "rule": entry.rule,
+        "affected": entry.affected,
+        "outcome": _outcome(call),
+        "grant": entry.grant,
+        "argument_names": entry.argument_names,
+    }
+    if entry.arguments is not None:
+        line["arguments"] = entry.arguments
+    if entry.parent is not None:
+        line["parent"] = entry.parent
+    return line
+
+
+def _outcome(call: LoggedCall) -> str:
+    if call.entry.decision == "deny":
+        return call.outcome or "refused"  # In shadow, it has an outcome.
+    return call.outcome or ("held" if call.entry.decision == "approval" else "unknown")
+
+
+def describe_approval(approval: Approval) -> Json:
+    return {
+        "id": approval.id,
+        "time": timestamp(approval.time),
+        "server": approval.server,
+        "tool": approval.tool,
+        "user": approval.user,
+        "arguments": approval.arguments,
+        "affected": approval.affected,
+        "sample": approval.sample,
+        "fidelity": approval.fidelity,
+        "rule": approval.rule,
+        "reason": approval.reason,
+        "expires": timestamp(approval.expires),
+    }
+
+
+def why_not_pending(approval: Approval | None) -> str:
+    match approval:
+        case None:
+            return "No request has that id, or it is over. To see the ids: backstay approvals list"
+        case Approval(state="approved" | "used"):
+            return printable(f"That request was already approved by {approval.decided_by}.")
+        case Approval(state="denied"):
+            return printable(f"That request was already denied by {approval.decided_by}.")
+        case Approval(state="replaced"):
+            return "Its records changed, so a new request replaced it: backstay approvals list"
+        case Approval(state="expired"):
+            return "That request has expired. The agent must make the call again."
+        case _:
+            return "That request is over, because its call has had an answer."
+
+
+def fidelity_in_words(fidelity: str) -> str:
+    return _FIDELITIES.get(fidelity, fidelity)
+
+
+def describe_snapshot(snapshot: Snapshot) -> Json:
+    return {
+        "id": snapshot.id,
+        "time": timestamp(snapshot.time),
+        "server": snapshot.server,
+        "tool": snapshot.tool,
+        "user": snapshot.user,
+        "affected": snapshot.affected,
+        "fidelity": snapshot.fidelity,
+        "state": snapshot.state,
+        "expires": timestamp(snapshot.expires),
+    }
+
+
+def describe_undo(snapshot: Snapshot, states: Mapping[RecordState, int]) -> Json:
+    counts = {name: states.get(state, 0) for state, (name, _) in STATES.items()}
+    return describe_snapshot(snapshot) | counts | {"problem": snapshot.problem}
+
+
+def describe_record(saved: SavedRecord) -> Json:
+    return {
+        "id": embedded(saved.record.id.encode()),
+        "owner": saved.record.owner,
+        "state": STATES[saved.state][0],
+        "record": embedded(saved.record.body),
+    }
+
+
+def embedded(json: bytes) -> msgspec.Raw:
+    """JSON text, to go into the output on one line and with its numbers as they were."""
+    return msgspec.Raw(msgspec.json.format(json, indent=-1))
+
+
+def describe_grant(grant: Grant) -> Json:
+    if grant.revoked is not None:
+        state = "revoked"
+    elif grant.expires is not None and grant.expires <= time.time():
+        state = "expired"
+    else:
+        state = "active"
+    return {
+        "id": grant.id,
+        "server": grant.server,
+        "user": grant.user,
+        "delegate": grant.user is None,
+        "policy": grant.policy,
+        "state": state,
+        "created": timestamp(grant.created),
+        "expires": timestamp(grant.expires),
+        "revoked": timestamp(grant.revoked),
+    }
+
+
+def describe_operator(operator: Operator) -> Json:
+    return {"name": operator.name, "role": operator.role, "created": timestamp(operator.created)}
+
+
+def pin_changes(kept: Sequence[Pin]) -> dict[Pin, Json]:
+    accepted = {(pin.server, pin.tool): pin for pin in kept if pin.accepted}
+    changed = (pin for pin in kept if not pin.accepted)
+    return {pin: _describe_change(accepted[pin.server, pin.tool], pin) for pin in changed}
+
+
+def _describe_change(old: Pin, new: Pin) -> Json:
+    from backstay.guard.pins import risk_rose
+
+    before, after = loads(old.definition), loads(new.definition)
+    difference = difflib.unified_diff(_lines(old), _lines(new), lineterm="")
+    return {
+        "server": new.server,
+        "tool": new.tool,
+        "time": timestamp(new.time),
+        "digest": new.digest,
+        "risk_rose": risk_rose(before, after),
+        "before": before,
+        "after": after,
+        "diff": list(difference)[2:],
+    }
+
+
+def _lines(pin: Pin) -> list[str]:
+    return msgspec.json.format(pin.definition).decode().split("\n")
