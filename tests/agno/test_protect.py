@@ -186,8 +186,6 @@ def test_bad_options_stop_the_start(world, tmp_path):
     for option in ("policy", "store"):
         with pytest.raises(BackstayError, match="junk"):
             protect(world.agent(), **{option: tmp_path / "junk"})
-    with pytest.raises(BackstayError, match="gateway only"):
-        protect(world.agent(), policy=world.policy({}, redact=["email"]))
     with pytest.raises(TypeError, match="an Agent, a Team or a db"):
         protect("agent")
 

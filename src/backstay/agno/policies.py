@@ -68,8 +68,6 @@ def _load(path: Path) -> Policy:
     policy = load_policy(path)
     if policy.profile and policy.profile.source != PROFILE.source:
         raise BadInput(f'{path}: this profile is for another server. Remove the "profile" line.')
-    if policy.redacts:
-        raise BadInput(f'{path}: "redact" works in the gateway only. Remove it.')
     for warning in policy.warnings:
         log.warning("%s", warning)
     for key in ("undo_tool", "approval_via", "approval_webhook"):
