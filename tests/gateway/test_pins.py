@@ -4,7 +4,9 @@ import pytest
 
 from backstay.guard.pins import digest_of
 from tests.gateway.changing import Changing, names, rule, tool
+from tests.gateway.peers import Peer
 from tests.support.harness import ALLOW_ALL, entry
+from tests.support.outside import EXAMPLE_SERVER
 
 NOTE = tool("get_note", "Read a note.", annotations={"readOnlyHint": True})
 NOTICE = tool("get_notice")
@@ -114,3 +116,10 @@ def test_another_era_or_order_is_no_change():
     assert digest_of(dict(reversed(legacy.items()))) == digest_of(modern)
     for change in ({"title": "x"}, {"unknown": 1}, {"outputSchema": {**wrapped, "title": "x"}}):
         assert digest_of(legacy | change) != digest_of(modern)
+
+
+def test_the_official_sdk_lists_the_same_tools_in_both_eras(backstay):
+    for modern in (False, True):
+        client = backstay.run("--name", "notes", "--", *EXAMPLE_SERVER, "notes.db")
+        assert "add_memory" in names(Peer(client if modern else client.initialize(), modern))
+    assert waiting(backstay) == []

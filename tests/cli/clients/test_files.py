@@ -155,10 +155,11 @@ def test_a_link_and_a_mode_survive(tmp_path):
         ("a.json", '{"a": "secret\n"}', ":1: not valid JSON"),
         ("a.json", '{"a": 1} /* open', ":1: not valid JSON"),
         ("a.json", "[]", "is an object"),
+        ("a.json", '{"servers": {"\\ud800": {}}}', "surrogate"),
         ("a.json", "[" * 100_000, "too deep"),
         ("a.toml", 'a = 1\nb = "secret\n', ":2: it does not parse"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_is_named_with_its_line(tmp_path, name, text, message):
     (path := tmp_path / name).write_text(text)

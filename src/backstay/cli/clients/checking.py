@@ -49,7 +49,7 @@ async def check(entry: dict[str, Any], words: list[str], project: Path | None) -
             stderr=DEVNULL,
             limit=2 * settings().max_message_bytes,
         )
-    except (OSError, ValueError):
+    except (OSError, ValueError, RuntimeError):
         raise Broken("it does not start. Check its cwd, args and env") from None
     limit = settings().max_transfer_seconds
     try:

@@ -25,6 +25,9 @@ class ClientFile:
         self._edits: list[tuple[int, int, str]] = []
         try:
             self._value, self._spans = parse(self._text, self._is_toml)
+            json.dumps(list(self.servers()), ensure_ascii=False, default=str).encode()
+        except UnicodeError:
+            raise BadInput(f"{path}: a server's entry holds half of a surrogate pair.") from None
         except json.JSONDecodeError as error:
             cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
             raise BadInput(f"{path}:{error.lineno}: not valid JSON: {cause}.") from None

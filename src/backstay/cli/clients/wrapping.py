@@ -46,7 +46,7 @@ def installed_name(entry: Any) -> str | None:
     """The server's name, if `install` wrapped it: a person's own wrapping is theirs to undo."""
     options = run_options(entry) or []
     end = next((n for n, word in enumerate(options[:-1]) if word in ("--", "--url")), None)
-    if end is None or "--name" not in options[: end - 1]:
+    if not end or "--name" not in options[: end - 1]:
         return None
     name = options[options.index("--name") + 1]
     has_our_policy = any(PureWindowsPath(w).match("backstay/policies/*") for w in options[:end])
