@@ -12,6 +12,7 @@ COMMANDS = (
     "run",
     "serve",
     "grants",
+    "login",
     "install",
     "uninstall",
     "scan",

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstay.documents import Node, read_document
+from backstay.gateway.oauth.identity import Callers, Identity, read_callers, read_identity
 from backstay.protocol.headers import HEADER_NAME
 
 USER = "${caller.user}"
@@ -54,6 +56,12 @@ class ServerEntry(Struct, frozen=True):
     policy: Path | None = None
     shared: bool = False
     inherit_env: bool = False
+    callers: Callers | None = None  # None: it takes no JWTs.
+
+    @property
+    def policies(self) -> list[Path | None]:
+        rules = self.callers.rules if self.callers else ()
+        return list(dict.fromkeys([self.policy, *(rule.policy for rule in rules)]))
 
 
 class Config(Struct, frozen=True):
@@ -67,9 +75,13 @@ def load_config(path: Path, only: str | None = None) -> Config:
     folder = path.absolute().parent
     hosts = top["allowed_hosts"].items() if "allowed_hosts" in top else []
     servers = top["servers"].entries().items()
+    names, identity = {host.text().lower() for host in hosts}, None
+    if "identity" in top:
+        identity = read_identity(top["identity"], partial(_expanded, with_user=False))
+        names.add(urlsplit(identity.public_url).hostname or "")
     return Config(
-        {name: _entry(name, node, folder) for name, node in servers if only in (None, name)},
-        frozenset(host.text().lower() for host in hosts),
+        {n: _entry(n, node, folder, identity) for n, node in servers if only in (None, n)},
+        frozenset(names),
     )
 
 
@@ -104,16 +116,18 @@ def header_fault(name: str, value: str) -> str | None:
 
 
 def _top(path: Path) -> dict[str, Node]:
-    top = read_document(path).fields("version", "servers", "allowed_hosts", required=("servers",))
+    top = read_document(path).fields(
+        "version", "servers", "allowed_hosts", "identity", required=("servers",)
+    )
     if "version" in top and str(top["version"].value) != "1":
         raise top["version"].error('this Backstay reads version "1" only. Upgrade it.')
     return top
 
 
-def _entry(name: str, node: Node, folder: Path) -> ServerEntry:
+def _entry(name: str, node: Node, folder: Path, identity: Identity | None) -> ServerEntry:
     if not SERVER_NAME.fullmatch(name):
         raise node.error(f"the name {name!r} goes into a URL: use letters, digits, ., _ and -.")
-    fields = node.fields(*_COMMAND_KEYS, *_URL_KEYS, "type", "policy", "shared")
+    fields = node.fields(*_COMMAND_KEYS, *_URL_KEYS, "type", "policy", "shared", "callers")
     if ("command" in fields) == ("url" in fields):
         raise node.error(f"the server {name} needs either a command or a url.")
     is_command = "command" in fields
@@ -122,10 +136,15 @@ def _entry(name: str, node: Node, folder: Path) -> ServerEntry:
             raise fields[key].error(f"{key} goes with a {'url' if is_command else 'command'}.")
     if "type" in fields:
         fields["type"].choice(*_TYPES)  # Clients' entries have one. The transport is detected.
+    policy, callers = _path(fields["policy"], folder) if "policy" in fields else None, None
+    if "callers" in fields:
+        path_of = partial(_path, folder=folder)
+        callers = read_callers(fields["callers"], identity, name, policy, path_of)
     return ServerEntry(
         name,
         _command_target(fields, folder) if is_command else _url_target(fields),
-        policy=_path(fields["policy"], folder) if "policy" in fields else None,
+        policy=policy,
+        callers=callers,
         shared="shared" in fields and fields["shared"].boolean(),
     )
 

@@ -9,14 +9,14 @@ from aiohttp import web
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.http.replies import Refused, json_reply
 from backstay.gateway.http.session import Session
-from backstay.gateway.http.signin import sign_in
+from backstay.gateway.http.signin import Credential, sign_in
+from backstay.gateway.oauth.visits import Admission
 from backstay.gateway.screen import LEGACY_ONLY
 from backstay.guard.caller import Caller
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import LEGACY_VERSIONS, MODERN_VERSION, ProtocolError
 from backstay.protocol.strict_json import Json
 from backstay.settings import settings
-from backstay.store.contract import Grant
 
 SIGN_IN_SECONDS = 0.5  # After a slower body, the grant may have ended.
 
@@ -24,7 +24,7 @@ _ONCE_ONLY = ("mcp-method", "mcp-name", "mcp-protocol-version")
 
 
 async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web.StreamResponse:
-    caller, grant = await sign_in(request, gateway.store, server)
+    caller, credential = await sign_in(request, gateway.store, gateway.config, server)
     if request.method not in ("POST", "GET", "DELETE"):
         raise Refused(405, "Use POST.", headers={"Allow": "GET, POST, DELETE"})
     message: Json = {}
@@ -33,14 +33,16 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
             signed_in = time.monotonic()
             message = messages.parse_message(await _body(request))
             if time.monotonic() - signed_in > SIGN_IN_SECONDS:
-                await sign_in(request, gateway.store, server)
+                caller, credential = await sign_in(request, gateway.store, gateway.config, server)
+        if isinstance(credential, Admission):
+            await gateway.renew(credential, caller, request.headers.get(headers.SESSION, ""))
         version = request.headers.get(headers.VERSION)
         if headers.SESSION in request.headers and version != MODERN_VERSION:
             return await _in_session(gateway, caller, request, message)
         if version not in (None, *LEGACY_VERSIONS) or messages.is_modern(message):
-            return await _modern(gateway, caller, grant, request, message)
+            return await _modern(gateway, caller, credential, request, message)
         if message.get("method") == "initialize" and "id" in message:
-            return await _initialize(gateway, caller, grant, request, message)
+            return await _initialize(gateway, caller, credential, request, message)
         raise ProtocolError(
             messages.INVALID_REQUEST, f"Send {headers.SESSION}, or start with initialize."
         )
@@ -76,19 +78,26 @@ async def _body(request: web.BaseRequest) -> bytes:
 
 
 async def _open(
-    gateway: Gateway, caller: Caller, grant: Grant, version: object, named: bool
+    gateway: Gateway, caller: Caller, credential: Credential, version: object, named: bool
 ) -> Session:
+    if isinstance(credential, Admission):
+        return await gateway.open_visit(credential, caller, version, named)
     if (entry := gateway.config.servers.get(caller.server)) is None:
         raise Refused(404, "Backstay's configuration has no server of this name.")
-    policy = await gateway.policy(entry, Path(grant.policy) if grant.policy else entry.policy)
+    path = Path(credential.policy) if credential.policy else entry.policy
+    policy = await gateway.policy(entry, path)
     return gateway.open_session(entry, policy, caller, version, named)
 
 
 async def _initialize(
-    gateway: Gateway, caller: Caller, grant: Grant, request: web.BaseRequest, message: Json
+    gateway: Gateway,
+    caller: Caller,
+    credential: Credential,
+    request: web.BaseRequest,
+    message: Json,
 ) -> web.StreamResponse:
     version = messages.params_of(message).get("protocolVersion")
-    session = await _open(gateway, caller, grant, version, named=True)
+    session = await _open(gateway, caller, credential, version, named=True)
     try:
         return await session.answer(request, message)
     finally:
@@ -111,7 +120,8 @@ async def _in_session(
             gateway.end_session(session)
             return web.Response()
         if request.method == "GET":
-            return await session.listen(request)
+            with gateway.visits.listening(session, request):
+                return await session.listen(request)
         if "method" in message and "id" in message:
             return await session.answer(request, message)
         session.relay.accept(message)
@@ -122,7 +132,11 @@ async def _in_session(
 
 
 async def _modern(
-    gateway: Gateway, caller: Caller, grant: Grant, request: web.BaseRequest, message: Json
+    gateway: Gateway,
+    caller: Caller,
+    credential: Credential,
+    request: web.BaseRequest,
+    message: Json,
 ) -> web.StreamResponse:
     if request.method != "POST":
         raise Refused(405, "This protocol version has POST only.", headers={"Allow": "POST"})
@@ -135,7 +149,7 @@ async def _modern(
     messages.check_version(message)
     if message["method"] in LEGACY_ONLY:
         raise ProtocolError(messages.METHOD_NOT_FOUND, "This protocol version has no such method.")
-    session = await _open(gateway, caller, grant, MODERN_VERSION, named=False)
+    session = await _open(gateway, caller, credential, MODERN_VERSION, named=False)
     try:
         return await session.answer(request, message, mirrored)
     finally:

@@ -17,6 +17,8 @@ from backstay.gateway.exchange import STOPPING
 from backstay.gateway.http.health import Health
 from backstay.gateway.http.replies import Refused
 from backstay.gateway.http.session import Session
+from backstay.gateway.oauth.signing_in import use_accounts
+from backstay.gateway.oauth.visits import Admission, Visit, Visits
 from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.tasks import spawn
 from backstay.gateway.traffic import Owner, Shares, owner_of, within_share
@@ -33,6 +35,8 @@ from backstay.store.snapshots import Snapshot
 
 log = logging.getLogger("backstay")
 
+_JUST_CHANGED = "The server's configuration has just changed. Try again."
+
 
 class Gateway:
     def __init__(self, config: WatchedFile[Config], store: Store) -> None:
@@ -43,12 +47,15 @@ class Gateway:
         self.pool = Pool()
         # Legacy sessions by id, the one that has been unused for longest first.
         self._named: OrderedDict[str, Session] = OrderedDict()
-        self._by_grant: dict[str, set[Session]] = {}
+        self._by_grant: dict[str, set[Session]] = {}  # JWT callers are under "".
+        self.visits = Visits()
+        use_accounts(store, self._url_of)
         self.sessions = Shares()
         self.health = Health(store, self._digests)
         for entry in self.config.servers.values():
-            policy = self._policies[entry, entry.policy] = PolicyFile(entry.policy, entry)
-            policy.load()
+            for path in entry.policies:
+                policy = self._policies[entry, path] = PolicyFile(path, entry)
+                policy.load()
         self._undoer = Undoer(store, self._lend)
         config.listeners.add(self._drop_changed_servers)
 
@@ -87,6 +94,31 @@ class Gateway:
         self.sessions.take(session.relay.owner)
         return session
 
+    async def open_visit(
+        self, admission: Admission, caller: Caller, version: object, named: bool
+    ) -> Session:
+        entry = admission.entry
+        policy = await self.policy(entry, admission.policy)
+        if self.config.servers.get(entry.name) != entry:
+            raise Refused(503, _JUST_CHANGED, BUSY, {"Retry-After": "1"})
+        visit = Visit(admission, policy)
+        try:
+            session = self.open_session(entry, visit, caller, version, named)
+        except Refused:
+            visit.end()
+            raise
+        self.visits.of[session] = visit
+        return session
+
+    async def renew(self, admission: Admission, caller: Caller, session_id: str) -> None:
+        """A JWT prolongs what its user has open, and its claims choose its session's policy."""
+        self.visits.saw(admission)
+        policy = await self.policy(admission.entry, admission.policy)
+        if session := self.find_session(session_id, caller):
+            if session.relay.link.entry != admission.entry:  # It was judged by older rules.
+                raise Refused(503, _JUST_CHANGED, BUSY, {"Retry-After": "1"})
+            self.visits.of[session].follow(admission, policy)
+
     def find_session(self, id: str, caller: Caller) -> Session | None:
         """A session is not a credential: to anyone but its owner, it does not exist."""
         session = self._named.get(id)
@@ -108,6 +140,7 @@ class Gateway:
         self._named.pop(session.id or "", None)
         self.sessions.give_back(session.relay.owner)
         session.end(why)
+        self.visits.end(session)
         link, tasks = session.relay.link, [e.task for e in session.relay.open.values()]
         if tasks:  # A delete or an undo that is under way still needs its server.
             ended = asyncio.gather(*tasks, return_exceptions=True)
@@ -134,6 +167,10 @@ class Gateway:
     def _lend(self, snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
         entry = self.config.servers.get(snapshot.server)
         return self.pool.lend(entry, snapshot.user) if entry else None
+
+    def _url_of(self, server: str) -> str | None:
+        entry = self.config.servers.get(server)
+        return entry.target.url if entry else None
 
     def _sessions(self) -> list[Session]:
         return [session for sessions in self._by_grant.values() for session in sessions]
@@ -167,13 +204,14 @@ class Gateway:
     async def _watch_sessions(self) -> None:
         while True:
             await asyncio.sleep(0.5)
+            self.visits.cut_off_expired()
             with suppress(StoreError):  # Then nobody can sign in or call, either.
                 await self._drop_ended_grants()
             self._drop_idle_sessions()
             self.pool.expire(set(self.config.servers.values()))
 
     async def _drop_ended_grants(self) -> None:
-        if grants := set(self._by_grant):
+        if grants := set(self._by_grant) - {""}:
             for grant in grants - await self.store.standing_grants(grants):
                 for session in list(self._by_grant.get(grant, ())):
                     self.end_session(session, "The grant has expired or was revoked.")
@@ -189,7 +227,8 @@ class Gateway:
         entries = set(self.config.servers.values())
         self._policies = {key: kept for key, kept in self._policies.items() if key[0] in entries}
         for entry in entries:  # Now, so that whoever made the edit sees if a policy no longer fits.
-            spawn(self.policy(entry, entry.policy))
+            for path in entry.policies:
+                spawn(self.policy(entry, path))
         for session in self._sessions():
             entry = session.relay.link.entry
             if self.config.servers.get(entry.name) != entry:

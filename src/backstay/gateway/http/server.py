@@ -17,6 +17,7 @@ from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.http.metrics import Metrics
 from backstay.gateway.http.replies import Refused, json_reply
 from backstay.gateway.http.signin import check_origin
+from backstay.gateway.oauth import resource as protected
 from backstay.gateway.tasks import spawn
 from backstay.gateway.traffic import traffic
 from backstay.gateway.upstream.launch import find_program
@@ -82,7 +83,7 @@ def _allow_many_connections() -> None:
 
 def _warn_of_servers(config: Config) -> None:
     for entry in config.servers.values():
-        if entry.policy is None:
+        if entry.policy is None and entry.callers is None:
             log.warning("%s has no policy, so only a grant with its own can call it.", entry.name)
         try:
             if entry.target.command:
@@ -110,6 +111,8 @@ async def _route(
         match request.path.removesuffix("/").split("/"):
             case ["", "mcp", server]:
                 return await endpoint.handle(gateway, server, request)
+            case ["", ".well-known", "oauth-protected-resource", "mcp", server]:
+                return protected.metadata(gateway.config.servers.get(server), request)
             case ["", "healthz"]:
                 return json_reply({"status": "ok"})
             case ["", "readyz"]:

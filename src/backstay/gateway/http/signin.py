@@ -9,12 +9,17 @@ from urllib.parse import urlsplit
 from aiohttp import web
 
 from backstay.errors import BadInput
+from backstay.gateway.config import Config
 from backstay.gateway.http.replies import Refused
+from backstay.gateway.oauth.resource import admit
+from backstay.gateway.oauth.visits import Admission
 from backstay.guard.caller import Caller, check_user
 from backstay.protocol.messages import FORBIDDEN, INTERNAL_ERROR
 from backstay.store.contract import Grant, Store, StoreError
 
 USER_HEADER = "Backstay-User"
+
+Credential = Grant | Admission
 
 log = logging.getLogger("backstay")
 
@@ -32,27 +37,32 @@ def check_origin(request: web.BaseRequest, allowed_hosts: Collection[str]) -> No
             raise Refused(403, "This Origin is not allowed. Add it to allowed_hosts.", FORBIDDEN)
 
 
-async def sign_in(request: web.BaseRequest, store: Store, server: str) -> tuple[Caller, Grant]:
+async def sign_in(
+    request: web.BaseRequest, store: Store, config: Config, server: str
+) -> tuple[Caller, Credential]:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     grant = None
     try:
-        if scheme.lower() == "bearer" and token.isascii():
+        if scheme.lower() == "bearer" and token.isascii() and "." not in token:  # A JWT has dots.
             grant = await store.grant_for(token.strip())
     except StoreError as error:
         log.error("%s", error)
         raise Refused(503, "Backstay's store is not working.", INTERNAL_ERROR) from None
     if grant is None or grant.server != server:
+        if (entry := config.servers.get(server)) and entry.callers:
+            admission = await admit(request, entry, entry.callers)
+            _name_no_user(request)
+            return Caller(server, admission.user), admission
         raise Refused(
             401,
             "Send the token of a current grant for this server, as Authorization: Bearer TOKEN.",
             FORBIDDEN,
             {"WWW-Authenticate": 'Bearer error="invalid_token"' if scheme else "Bearer"},
         )
-    named = request.headers.getall(USER_HEADER, [])
     if grant.user is not None:
-        if named:
-            raise Refused(403, f"Only a delegate grant may send {USER_HEADER}.", FORBIDDEN)
+        _name_no_user(request)
         return Caller(server, grant.user, grant.id), grant
+    named = request.headers.getall(USER_HEADER, [])
     if len(named) != 1:
         raise Refused(400, f"A delegate grant names its user in one {USER_HEADER} header.")
     try:
@@ -60,6 +70,11 @@ async def sign_in(request: web.BaseRequest, store: Store, server: str) -> tuple[
     except BadInput as error:
         raise Refused(400, str(error)) from None
     return Caller(server, named[0], grant.id, delegated=True), grant
+
+
+def _name_no_user(request: web.BaseRequest) -> None:
+    if USER_HEADER in request.headers:
+        raise Refused(403, f"Only a delegate grant may send {USER_HEADER}.", FORBIDDEN)
 
 
 @lru_cache(maxsize=64)

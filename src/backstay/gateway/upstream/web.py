@@ -14,9 +14,11 @@ from yarl import URL
 
 from backstay import __version__
 from backstay.gateway.config import Target
+from backstay.gateway.oauth import signing_in
 from backstay.gateway.tasks import spawn
 from backstay.guard.backend import BackendError, NotSent, TooLarge
 from backstay.protocol.framing import Event, EventBuffer, Oversize
+from backstay.protocol.strict_json import loads
 from backstay.settings import settings
 
 EVENT_STREAM = "text/event-stream"
@@ -36,6 +38,8 @@ def client() -> aiohttp.ClientSession:
 
 
 async def close_client() -> None:
+    if accounts := signing_in.current.get():
+        await accounts.close()
     if client.cache_info().currsize:
         await client().close()
         client.cache_clear()
@@ -48,9 +52,9 @@ class Endpoint:
         self._headers = CIMultiDict({"User-Agent": f"backstay/{__version__}"})
         self._headers.update(target.headers)
         self._headers["Content-Type"] = "application/json"
-        self._proxy = None
-        if self._url.scheme == "https" and not urllib.request.proxy_bypass(self._url.host or ""):
-            self._proxy = urllib.request.getproxies().get("https")
+        self._proxy = proxy_for(self._url)
+        self._accounts = signing_in.current.get()
+        self._account = self._accounts.account(server, target) if self._accounts else None
 
     def post(self, body: bytes, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
         return self._request("POST", headers, body)
@@ -72,9 +76,9 @@ class Endpoint:
 
     def check_credentials(self, response: aiohttp.ClientResponse) -> None:
         if response.status in (401, 403):
+            advice = signing_in.advice(_challenge(response), self._account)
             raise NotSent(
-                f"The server {self._server} refused Backstay with HTTP {response.status}. "
-                "Check the headers that Backstay is given for it."
+                f"The server {self._server} refused Backstay with HTTP {response.status}. {advice}"
             )
 
     async def body(self, response: aiohttp.ClientResponse) -> bytes:
@@ -113,7 +117,33 @@ class Endpoint:
     async def _request(
         self, method: str, extra: Mapping[str, str], body: bytes | None = None
     ) -> aiohttp.ClientResponse:
+        if not (self._accounts and (account := self._account)):
+            return await self._send(method, extra, body, None)
+        token = await account.token()
+        response = await self._send(method, extra, body, token)
+        if response.status != 401:
+            return response
+        response.close()
+        is_call = body is not None and loads(body).get("method") == "tools/call"
+        newer = await account.token_after(token)
+        if newer is None and body is not None:  # A stream that reconnects opens no browser.
+            await self._accounts.invite(account, _challenge(response), wait=not is_call)
+            newer = await account.token()
+        if newer in (None, token):
+            return response
+        if is_call:
+            raise NotSent(
+                f"The server {self._server} wanted a newer token, and did not run this. "
+                "Backstay has one now. Send it again."
+            )
+        return await self._send(method, extra, body, newer)
+
+    async def _send(
+        self, method: str, extra: Mapping[str, str], body: bytes | None, token: str | None
+    ) -> aiohttp.ClientResponse:
         headers = CIMultiDict(extra)
+        if token:
+            headers["Authorization"] = f"Bearer {token}"
         headers.update(self._headers)  # No Mcp-Param of a caller's replaces the operator's.
         headers["Accept"] = EVENT_STREAM if method == "GET" else _EITHER
         for _ in range(3):
@@ -128,7 +158,7 @@ class Endpoint:
                 )
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
                 raise NotSent(
-                    f"The server {self._server} cannot be reached: {_cause(error)}. "
+                    f"The server {self._server} cannot be reached: {cause_of(error)}. "
                     "Check that it runs, and its URL."
                 ) from None
             except _BROKEN:
@@ -140,6 +170,16 @@ class Endpoint:
             response.close()
             self.move_to(response.headers.get("Location", ""))
         raise NotSent(f"The server {self._server} redirects in a circle. Check its URL.")
+
+
+def proxy_for(url: URL) -> str | None:
+    if url.scheme == "https" and not urllib.request.proxy_bypass(url.host or ""):
+        return urllib.request.getproxies().get("https")
+    return None
+
+
+def _challenge(response: aiohttp.ClientResponse) -> dict[str, str]:
+    return signing_in.challenge_of(response.headers.getall("WWW-Authenticate", []))
 
 
 def _exactly(url: str) -> URL:
@@ -158,11 +198,11 @@ async def _release_at_end(response: aiohttp.ClientResponse) -> None:
         response.release()
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientSSLError):
         return "its certificate or TLS set-up was not accepted"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "its host name is not known"
     if isinstance(error, aiohttp.ClientConnectorError):
         return os.strerror(error.errno).lower() if error.errno else "the connection failed"
-    return "the connection timed out"
+    return "the connection timed out" if isinstance(error, TimeoutError) else "the connection broke"

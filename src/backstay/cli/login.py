@@ -1,0 +1,108 @@
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from backstay.cli.options import config_option, store_option, with_store
+from backstay.errors import BackstayError, BadInput
+
+if TYPE_CHECKING:
+    from backstay.gateway.config import Target
+    from backstay.gateway.oauth.tokens import Choices
+    from backstay.store.contract import Store
+
+SECRET = "BACKSTAY_CLIENT_SECRET"
+
+
+@click.command()
+@click.argument("server", required=False)
+@click.option("--url", help="The server's URL, as given to `run`, in place of SERVER.")
+@click.option("--name", help="The name that `run` is given with that URL, if any.")
+@click.option("--issuer", metavar="URL", help="The provider, and no other that the server names.")
+@click.option("--client-id", help=f"A client that you registered. Its secret goes in {SECRET}.")
+@click.option("--scope", "scopes", multiple=True, help="A scope to add to the server's own.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Where the browser returns.")
+@click.option("--forget", is_flag=True, help="Remove the server's tokens from the store.")
+@config_option
+@store_option
+def login(
+    server: str | None,
+    url: str | None,
+    name: str | None,
+    issuer: str | None,
+    client_id: str | None,
+    scopes: tuple[str, ...],
+    port: int | None,
+    forget: bool,
+    config: Path,
+    store: str | None,
+) -> None:
+    """Sign in to a server that needs OAuth, for `serve` (SERVER) or `run` (--url)."""
+    from backstay.gateway.oauth.tokens import Choices
+    from backstay.gateway.oauth.urls import is_secure
+    from backstay.guard.backend import BackendError
+
+    if (server is None) == (url is None) or (server and name):
+        raise click.UsageError("Give either SERVER, or --url URL and perhaps --name.")
+    name, target = _configured(config, server) if server is not None else _given(url, name)
+    if issuer is not None and not is_secure(issuer):
+        raise click.BadParameter("give an https URL.", param_hint="--issuer")
+    secret = os.environ.get(SECRET) if client_id else None
+    if secret and not issuer:
+        raise click.UsageError(f"With {SECRET}, give --issuer, so that it goes to no other.")
+    choices = Choices(issuer, client_id or None, secret or None, scopes, port or 0)
+    try:
+        with_store(store, partial(_act, name, target, None if forget else choices))
+    except BackendError as error:
+        raise BackstayError(f"Cannot sign in to {name}. {error}") from None
+    click.echo(f"Backstay {'has no tokens for' if forget else 'is signed in to'} {name}.", err=True)
+
+
+def _given(url: str | None, name: str | None) -> "tuple[str, Target]":
+    from backstay.cli.target import name_for, target_from
+
+    target = target_from((), url, ())
+    return name_for(target, name), target
+
+
+def _configured(config: Path, server: str) -> "tuple[str, Target]":
+    from backstay.gateway.config import load_config
+
+    if (entry := load_config(config, only=server).servers.get(server)) is None:
+        raise BadInput(f"{config} has no server named {server}.")
+    if not entry.target.url:
+        raise BadInput(f"{server} is a command. It takes its credentials from its env.")
+    return server, entry.target
+
+
+async def _act(name: str, target: "Target", choices: "Choices | None", store: "Store") -> None:
+    import asyncio
+
+    from backstay.gateway.config import USER
+    from backstay.gateway.oauth import fetch, signing_in
+    from backstay.gateway.oauth.account import Account
+    from backstay.gateway.upstream.web import Endpoint, close_client
+    from backstay.protocol import messages
+    from backstay.protocol.strict_json import dumps
+
+    account = Account(store, name, target.url)
+    if choices is None:
+        return await account.keep(None)
+    if USER in target.url:
+        raise BadInput(f"An account belongs to one URL, so {name}'s cannot hold {USER}.")
+    if signing_in.has_credentials(target):
+        raise BadInput(f"{name} has an Authorization header, or a password in its URL. Remove it.")
+    try:
+        asking = Endpoint(name, target).post(dumps(messages.request("ping", {})), {})
+        (response := await asyncio.wait_for(asking, fetch.PATIENCE_SECONDS)).close()
+    except TimeoutError:
+        raise BackstayError(f"The server {name} does not answer. Check its URL.") from None
+    finally:
+        await close_client()
+    challenge = signing_in.challenge_of(response.headers.getall("WWW-Authenticate", []))
+    browser = await signing_in.prepare_sign_in(account, choices, challenge)
+    return await browser.run(
+        choices.port, lambda link: click.echo(f"To sign in, open {link}", err=True)
+    )

@@ -1,0 +1,34 @@
+"""What Backstay keeps of its sign-in to a server."""
+
+from msgspec import Struct
+
+
+class Choices(Struct, frozen=True):
+    """What a person told `backstay login`. The next sign-in from `run` repeats it."""
+
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = None
+    scopes: tuple[str, ...] = ()
+    port: int = 0
+
+    def __repr__(self) -> str:
+        return "Choices(...)"
+
+
+class Tokens(Struct, frozen=True):
+    """The token endpoint is fixed at sign-in, so a server cannot redirect a later refresh."""
+
+    choices: Choices
+    token_endpoint: str
+    resource: str
+    client_id: str
+    client_secret: str | None
+    secret_in_body: bool
+    access: str | None = None  # None once the provider has ended the sign-in.
+    refresh: str | None = None
+    renew_at: float | None = None
+    expires: float | None = None
+
+    def __repr__(self) -> str:
+        return "Tokens(...)"
