@@ -19,9 +19,9 @@ RULES = {
 
 
 class Backstay:
-    def __init__(self, rig, other_tools=None):
+    def __init__(self, rig, other_tools=None, store=None):
         self._rig, self._folder = rig, rig.folder()
-        self._store = str(self._folder / "store.db")
+        self._store = store or str(self._folder / "store.db")
         tools = {"echo": RULES, **(other_tools or {})}
         self._policy = self._write("policy.yaml", default="deny", tools=tools)
 

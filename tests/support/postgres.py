@@ -36,12 +36,12 @@ class Postgres:
             *("--encoding=UTF8", "--locale=C"),
         )
 
-    def start(self):
+    def start(self, *settings):
         command = [self._programs / "postgres", "-D", "data", "-p", str(self.port)]
         log = self._folder / "log"
         with log.open("ab") as stderr:
             self._server = subprocess.Popen(
-                [*command, *(f"--{setting}" for setting in SETTINGS)],
+                [*command, *(f"--{setting}" for setting in (*SETTINGS, *settings))],
                 stderr=stderr,
                 **self._options,
             )
@@ -51,6 +51,10 @@ class Postgres:
             return self._run("pg_isready", *self._address(), check=False).returncode == 0
 
         wait_until(is_ready, "PostgreSQL to start")
+
+    @property
+    def pid(self):
+        return self._server.pid
 
     def stop(self):
         self._server.send_signal(signal.SIGINT)  # This one does not wait for clients to leave.

@@ -5,14 +5,15 @@ import itertools
 import logging
 from contextlib import suppress
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
-from backstay.gateway import offering, screen
+from backstay.gateway import offering, redacting, screen
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.tasks import spawn
 from backstay.gateway.tool_call import ToolCall
+from backstay.gateway.traffic import owner_of, traffic
 from backstay.gateway.upstream.connection import Busy, Connection, Listener
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, NotSent, Rejected
@@ -28,18 +29,18 @@ from backstay.store.contract import Store
 log = logging.getLogger("backstay")
 
 _TOOLS_CHANGED = screen.LIST_CHANGES["toolsListChanged"]
+_MAY_HAVE_RUN = " The call may have run: check before you repeat it."
 _CANCELLED = "notifications/cancelled"
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 
 
 class Relay(Listener):
-    in_flight: ClassVar[int] = 0  # Requests of the whole process, subscriptions aside.
-
     def __init__(
         self, store: Store, policy: PolicyFile, caller: Caller, link: Link, notices: Outlet | None
     ) -> None:
         """`notices` takes what belongs to no request. A lone modern request has no such outlet."""
         self.caller, self.link = caller, link
+        self.owner = owner_of(caller)
         self.open: dict[Any, Exchange] = {}
         self._pins = policy.pins(store)
         self._guard = Guard(store, policy, caller, self._pins)
@@ -63,7 +64,8 @@ class Relay(Listener):
         self._policy.listeners.discard(self._announce_policy)
         self.link.members.discard(self)
         for id, exchange in self.open.items():
-            exchange.cancel(why, messages.error(id, messages.SESSION_ENDED, why))
+            text = why + _MAY_HAVE_RUN if exchange.request["method"] == "tools/call" else why
+            exchange.cancel(why, messages.error(id, messages.SESSION_ENDED, text))
 
     # From the client
 
@@ -72,16 +74,17 @@ class Relay(Listener):
         if id in self.open:
             why = "A request with this id is still open."
             return outlet.finish(messages.error(id, messages.INVALID_REQUEST, why))
-        if Relay.in_flight >= limit or len(self.open) >= limit:
-            why = f"{limit} requests are in flight already. Try again shortly."
-            return outlet.finish(messages.error(id, messages.BUSY, why))
+        objection = traffic.objection(self.owner, limit, is_alone=self.link.entry.inherit_env)
+        if objection or len(self.open) >= limit:
+            why = objection or f"{limit} requests are in flight already."
+            return outlet.finish(messages.error(id, messages.BUSY, f"{why} Try again shortly."))
         exchange = self.open[id] = Exchange(request, outlet, self.hear)
         loop = asyncio.get_running_loop()
         exchange.task = loop.create_task(self._answer(exchange))
         # A callback, since a task that is cancelled before it starts runs none of its own code.
         exchange.task.add_done_callback(partial(self._finish, exchange))
         if not exchange.is_subscription:
-            Relay.in_flight += 1
+            traffic.in_flight.take(self.owner)
             exchange.timer = loop.call_later(settings().max_call_seconds, _give_up, exchange)
         return None
 
@@ -121,6 +124,8 @@ class Relay(Listener):
             if offering.needs_tools(policy, exchange.request):
                 await offering.read_tools(self.link.catalog, self._pins, exchange.request)
             exchange.request = screen.screen_request(self._rules, exchange.request)
+            if policy.shadow:
+                screen.warn_if_waived(self._rules, exchange.request)
             if exchange.request["method"] == "tools/call":
                 response = messages.result(
                     id, await ToolCall(self._guard, self.link, exchange).run()
@@ -138,13 +143,15 @@ class Relay(Listener):
             response = messages.error(
                 id, messages.INTERNAL_ERROR, "Backstay failed on this request."
             )
-        exchange.response = response
+        exchange.response = redacting.response(self._rules, exchange.request, response)
 
     def _finish(self, exchange: Exchange, _: object) -> None:
         del self.open[exchange.request["id"]]
         if exchange.timer:
             exchange.timer.cancel()
-            Relay.in_flight -= 1
+            traffic.in_flight.give_back(self.owner)
+        if traffic.on_tool_call and exchange.request["method"] == "tools/call":
+            traffic.on_tool_call(self.link.entry.name, exchange)
         exchange.outlet.finish(exchange.response)
 
     async def _pass_on(self, exchange: Exchange) -> Json:
@@ -192,13 +199,14 @@ class Relay(Listener):
     def hear(self, message: Json, connection: Connection, exchange: Exchange | None = None) -> None:
         method, policy = message["method"], self._rules
         outlet = exchange.outlet if exchange else self._notices
+        causes = (each.request for each in ([exchange] if exchange else self.open.values()))
         if "id" in message:
             room = len(self._asked) < settings().max_calls_in_flight
             # Over HTTP, nothing reaches a client before the answer to `initialize`.
             ready = self._notices and (self._greeted or method != "ping")
             if outlet and ready and room and screen.allows_server_request(policy, message):
                 self._asked[id := next(self._ask_ids)] = (connection, message)
-                outlet.send({**message, "id": id})
+                outlet.send({**redacting.event(policy, message, causes), "id": id})
             else:
                 connection.decline(message, "Backstay does not relay this request.")
         elif outlet is None:
@@ -207,7 +215,8 @@ class Relay(Listener):
             for id, (asker, request) in list(self._asked.items()):
                 if asker is connection and request["id"] == params_of(message).get("requestId"):
                     del self._asked[id]
-                    outlet.send(messages.with_params(message, requestId=id))
+                    cancelled = redacting.event(policy, message, causes)
+                    outlet.send(messages.with_params(cancelled, requestId=id))
         elif method == _ACKNOWLEDGED:
             if exchange and exchange.is_subscription:
                 self._acknowledge(exchange, message)
@@ -216,7 +225,7 @@ class Relay(Listener):
                 self.link.catalog.forget()
             uri = params_of(message).get("uri") if method.endswith("/updated") else None
             if uri is None or exchange or not self.link.pooled or uri in self._subscribed:
-                outlet.send(message)
+                outlet.send(redacting.event(policy, message, causes))
 
     def connection_lost(self, connection: Connection) -> None:
         for id in [id for id, (asker, _) in self._asked.items() if asker is connection]:
@@ -256,7 +265,7 @@ def _give_up(exchange: Exchange) -> None:
 def _failure(request: Json, error: BackendError) -> Json:
     text = str(error)
     if request["method"] == "tools/call" and not isinstance(error, NotSent):
-        text += " The call may have run: check before you repeat it."
+        text += _MAY_HAVE_RUN
     if request["method"] != "server/discover":  # A probe that fails is how clients find the era.
         log.warning("%s", text)
     code = messages.BUSY if isinstance(error, Busy) else messages.UPSTREAM_FAILED

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from backstay.errors import printable
+from backstay.store.contract import StoreError
 
 log = logging.getLogger("backstay")
 
@@ -43,6 +44,7 @@ def run_until_stopped(
     gc.set_threshold(10_000)
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines() if json_logs else _PlainLines())
+    handler.addFilter(_StoreErrorsOnce())
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
     if sys.platform == "win32":
@@ -51,6 +53,18 @@ def run_until_stopped(
         import uvloop
 
         uvloop.run(with_signals())
+
+
+class _StoreErrorsOnce(logging.Filter):
+    """Every call meets the same failure of the store. Once a second is enough to say it."""
+
+    _last: tuple[int, str] | None = None
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not any(isinstance(argument, StoreError) for argument in record.args or ()):
+            return True
+        last, self._last = self._last, (int(record.created), record.getMessage())
+        return last != self._last
 
 
 class _PlainLines(logging.Formatter):

@@ -41,6 +41,7 @@ class Access:
         abandoned = threading.Event()
 
         def scan() -> T:
+            self.writer.identity.check()  # Opening another file there could delete our WAL.
             with closing(connect(self.path)) as db:
                 db.set_progress_handler(abandoned.is_set, 100_000)
                 return query(db, *keys)

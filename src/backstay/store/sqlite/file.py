@@ -59,7 +59,7 @@ class Identity:
 
     def __init__(self, path: Path) -> None:
         self._path, self._files = path, (path, Path(f"{path}-wal"))
-        self._inodes = {path: path.stat().st_ino}  # The WAL may come with the first write.
+        self._inodes = {file: file.stat().st_ino for file in self._files if file.exists()}
 
     def check(self) -> None:
         for file in self._files:
@@ -67,6 +67,8 @@ class Identity:
                 inode = file.stat().st_ino
                 if self._inodes.setdefault(file, inode) == inode:
                     continue
+            if file not in self._inodes:  # The WAL may come with the first write.
+                continue
             raise StoreError(
                 f"Cannot use the store {self._path}: {file.name} was deleted, moved or replaced. "
                 "Put it back, or restart Backstay to use what is there now."

@@ -37,7 +37,7 @@ class Writer:
     def __init__(self, db: sqlite3.Connection, path: Path, loop: asyncio.AbstractEventLoop) -> None:
         self._db = db
         self._path = path
-        self._identity = Identity(path)
+        self.identity = Identity(path)
         self._loop = loop
         self._head: log.Head | None = None
         self._waiting: list[Job] = []
@@ -135,7 +135,7 @@ class Writer:
         one_is_to_blame = False
         try:
             self._db.execute("BEGIN IMMEDIATE")
-            self._identity.check()
+            self.identity.check()
             schema.require_current(self._db, self._path)
             # The time is read under the lock, so that processes agree on the window.
             batch = Batch(self._db, time.time())
