@@ -1,5 +1,6 @@
 """The sessions of JWT callers. They outlive a token, but nothing stays open without one."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +41,7 @@ class Visit(PolicyFile):
 
     def __init__(self, admission: Admission, file: PolicyFile) -> None:
         super().__init__(None, file.entry)
-        self.streams: set[web.BaseRequest] = set()
+        self.streams: set[asyncio.Transport | None] = set()
         self._files: list[PolicyFile] = []  # The first one holds the pins, and announces them.
         self.follow(admission, file)
 
@@ -84,11 +85,11 @@ class Visits:
     @contextmanager
     def listening(self, session: Session, request: web.BaseRequest) -> Iterator[None]:
         streams = self.of[session].streams if session in self.of else set()
-        streams.add(request)
+        streams.add(transport := request.transport)
         try:
             yield
         finally:
-            streams.discard(request)
+            streams.discard(transport)
 
     def cut_off_expired(self) -> None:
         now = time.time()
@@ -100,6 +101,5 @@ class Visits:
             for id, exchange in session.relay.open.items():
                 if exchange.response is None:
                     exchange.cancel(_EXPIRED, messages.error(id, messages.FORBIDDEN, _EXPIRED))
-            for request in visit.streams:
-                if request.transport:
-                    request.transport.abort()
+            for transport in filter(None, visit.streams):
+                transport.abort()
