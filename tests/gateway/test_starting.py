@@ -75,7 +75,9 @@ def test_a_bad_configuration_names_its_line_and_cause(load, old, new, error):
 
 
 def test_a_bad_file_stops_the_start_with_status_2(rig, backstay):
-    assert "backstay.yaml: cannot read" in only_line(backstay("serve", status=2))
+    assert "backstay.yaml: cannot read" in only_line(
+        backstay("serve", "--config", "backstay.yaml", status=2)
+    )
     backstay.configure(child=rig.entry(policy={"version": "1", "defualt": "deny"}))
     for command in (["serve", "--port", 0], ["run", "--policy", "child.policy.json", "--", "x"]):
         assert "child.policy.json:3: " in backstay(*command, status=2).stderr

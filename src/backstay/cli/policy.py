@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from backstay.cli.options import json_option, store_option, with_store
-from backstay.cli.output import json_line, print_json, timestamp
+from backstay.cli.output import json_line, print_json
 from backstay.errors import BadInput, printable
 
 if TYPE_CHECKING:
@@ -143,6 +143,7 @@ def replay(file: Path, server: str | None, store: str | None, as_json: bool) -> 
     """Show which logged calls a policy would decide otherwise. No real quota is spent."""
     from msgspec.structs import asdict
 
+    from backstay.console.reports import describe_replayed
     from backstay.guard.replay import Counts, replay_log
     from backstay.policy.load import load_policy
 
@@ -150,7 +151,7 @@ def replay(file: Path, server: str | None, store: str | None, as_json: bool) -> 
 
     def show(logged: "LoggedCall", decision: "Decision") -> None:
         nonlocal opening
-        change = _change(logged, decision)
+        change = describe_replayed(logged, decision)
         if as_json:  # Piece by piece, since there may be millions.
             click.echo((opening + json_line(change)).encode(), nl=False)
             opening = ","
@@ -177,19 +178,3 @@ def replay(file: Path, server: str | None, store: str | None, as_json: bool) -> 
     if totals["not_judged"]:
         why = "Calls were not judged where the log lacks their values, a count or a schema."
         click.echo(f'{why} "log_values: true" keeps values.', err=True)
-
-
-def _change(logged: "LoggedCall", decision: "Decision") -> dict[str, str | None]:
-    entry = logged.entry
-    return {
-        "id": entry.id,
-        "time": timestamp(logged.time),
-        "server": entry.server,
-        "tool": entry.tool,
-        "user": entry.user,
-        "logged_decision": entry.decision,
-        "logged_rule": entry.rule,
-        "decision": decision.verdict,
-        "rule": decision.rule,
-        "reason": decision.reason,
-    }

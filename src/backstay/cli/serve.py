@@ -1,7 +1,9 @@
+import os
 from functools import partial
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from backstay.cli.options import config_option, store_option
 
@@ -38,7 +40,8 @@ def serve(
     config: Path,
     store: str | None,
 ) -> None:
-    """Guard the configured servers over HTTP, each at /mcp/<name>/."""
+    """Guard the configured servers over HTTP, each at /mcp/<name>/, with the console at /."""
+    from backstay.console.app import Console
     from backstay.gateway.config import load_config
     from backstay.gateway.http import server
     from backstay.gateway.http.front import Front
@@ -47,5 +50,7 @@ def serve(
 
     front = Front(host, port, tls_cert, tls_key, trusted_proxy)
     watched = WatchedFile(config, load_config)
-    watched.load()
-    run_until_stopped(partial(server.serve, watched, store, front), json_logs)
+    source = click.get_current_context().get_parameter_source("config")
+    if source != ParameterSource.DEFAULT or os.path.lexists(config):
+        watched.load()
+    run_until_stopped(partial(server.serve, watched, store, front, Console), json_logs)

@@ -8,6 +8,7 @@ import msgspec
 
 from backstay.console.times import timestamp
 from backstay.errors import printable
+from backstay.policy.decision import Decision
 from backstay.protocol.strict_json import Json, loads
 from backstay.store.approvals import Approval
 from backstay.store.contract import Grant, LoggedCall
@@ -58,6 +59,22 @@ def _outcome(call: LoggedCall) -> str:
     if call.entry.decision == "deny":
         return call.outcome or "refused"  # In shadow, it has an outcome.
     return call.outcome or ("held" if call.entry.decision == "approval" else "unknown")
+
+
+def describe_replayed(logged: LoggedCall, decision: Decision) -> Json:
+    entry = logged.entry
+    return {
+        "id": entry.id,
+        "time": timestamp(logged.time),
+        "server": entry.server,
+        "tool": entry.tool,
+        "user": entry.user,
+        "logged_decision": entry.decision,
+        "logged_rule": entry.rule,
+        "decision": decision.verdict,
+        "rule": decision.rule,
+        "reason": decision.reason,
+    }
 
 
 def describe_approval(approval: Approval) -> Json:

@@ -64,12 +64,8 @@ class PolicyFile(WatchedFile[Policy]):
                 self.also_watch(Path(profile.source))
             if self.entry.inherit_env and self.current is None:
                 self.entry = _with_inherited(self.entry, profile)
-        if fault := _isolation_fault(policy, self.entry):
-            raise _key(path, "isolate").error(fault)
-        if policy.approval_via == "client" and not self.entry.inherit_env:
-            raise _key(path, "approval_via").error(
-                'under serve, callers cannot approve their own calls. Say "operator".'
-            )
+        if fault := misfit(policy, self.entry):
+            raise _key(path, fault[0]).error(fault[1])
         if policy.approval_webhook:
             from backstay.gateway import webhook  # Late, since aiohttp is slow to import.
 
@@ -78,10 +74,14 @@ class PolicyFile(WatchedFile[Policy]):
             policy = replace(policy, approval_webhook=url)
         for warning in policy.warnings:
             log.warning("%s", warning)
-        return policy if self.entry.inherit_env else replace(policy, digest=_digest(path, policy))
+        return (
+            policy
+            if self.entry.inherit_env
+            else replace(policy, digest=digest_on_disk(path, policy))
+        )
 
 
-def _digest(path: Path, policy: Policy) -> str:
+def digest_on_disk(path: Path, policy: Policy) -> str:
     """The start of what `cat POLICY PROFILE | sha256sum` prints. A bundled profile is left out."""
     digest = hashlib.sha256()
     with suppress(OSError):  # The file is being replaced, and will be loaded again.
@@ -100,6 +100,16 @@ def _key(path: Path, name: str) -> Node:
 def _with_inherited(entry: ServerEntry, profile: Profile) -> ServerEntry:
     env = tuple((n, os.environ[n]) for n in profile.data if USER in os.environ.get(n, ""))
     return replace(entry, target=replace(entry.target, env=env)) if entry.target.command else entry
+
+
+def misfit(policy: Policy, entry: ServerEntry) -> tuple[str, str] | None:
+    """The key that asks for what this server cannot do, and why it cannot."""
+    if fault := _isolation_fault(policy, entry):
+        return "isolate", fault
+    if policy.approval_via == "client" and not entry.inherit_env:
+        why = 'under serve, callers cannot approve their own calls. Say "operator".'
+        return "approval_via", why
+    return None
 
 
 def _isolation_fault(policy: Policy, entry: ServerEntry) -> str | None:

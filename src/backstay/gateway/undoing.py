@@ -134,14 +134,14 @@ class _Unattended(LinkBackend):
         try:
             async with asyncio.timeout(limit):
                 if self._link.era is None:
-                    await _open_session(self._link)
+                    await open_session(self._link)
                 self._like = self._link.era or {}
                 yield
         except TimeoutError:
             raise BackendError(f"The server did not answer in {limit} seconds.") from None
 
 
-async def _open_session(link: Link) -> None:
+async def open_session(link: Link) -> None:
     """Legacy first: a modern server refuses a handshake, but a legacy one may ignore a probe."""
     hello = messages.request("initialize", {"protocolVersion": messages.LEGACY_VERSIONS[-1]})
     if "error" in await link.request(hello):

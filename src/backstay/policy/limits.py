@@ -34,7 +34,7 @@ class Limit:
     def __init__(
         self, rule: str, reason: str, counter: Counter, amount: int | ArgumentPath, fits: Test
     ) -> None:
-        self.counter = counter
+        self.counter, self.fits = counter, fits
         self._rule = rule
         self._source = amount if isinstance(amount, ArgumentPath) else None
         self.reads_arguments = self._source is not None

@@ -31,7 +31,7 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
     try:
         if request.method == "POST":
             signed_in = time.monotonic()
-            message = messages.parse_message(await _body(request))
+            message = messages.parse_message(await read_body(request))
             if time.monotonic() - signed_in > SIGN_IN_SECONDS:
                 caller, credential = await sign_in(request, gateway.store, gateway.config, server)
         if isinstance(credential, Admission):
@@ -53,10 +53,12 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
         )
 
 
-async def _body(request: web.BaseRequest) -> bytes:
-    limit = settings().max_message_bytes
-    if not request.headers.get("Content-Type", "").lower().startswith("application/json"):
-        raise Refused(415, "Send the message as application/json.")
+async def read_body(
+    request: web.BaseRequest, kind: str = "application/json", most_bytes: int | None = None
+) -> bytes:
+    limit = most_bytes or settings().max_message_bytes
+    if not request.headers.get("Content-Type", "").lower().startswith(kind):
+        raise Refused(415, f"Send the message as {kind}.")
     if (request.content_length or 0) > limit:
         raise Refused(413, str(messages.too_large()))
     body = bytearray()

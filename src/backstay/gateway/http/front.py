@@ -26,7 +26,8 @@ class Front:
         self._tls = _tls_context(cert, key) if cert else None
         self._proxies = [_network(text) for text in proxies]
 
-    async def listen(self, runner: web.BaseRunner) -> None:
+    async def listen(self, runner: web.BaseRunner) -> str:
+        """Return the origin at which this machine reaches it."""
         host, port = self._host, self._port
         try:
             await web.TCPSite(runner, host, port, backlog=1024, ssl_context=self._tls).start()
@@ -40,6 +41,8 @@ class Front:
         log.info("Backstay is listening on %s://%s:%d", scheme, shown, port)
         if not (self._tls or self._proxies or ipaddress.ip_address(address).is_loopback):
             log.warning("Tokens cross the network unencrypted. Give --tls-cert or --trusted-proxy.")
+        own = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(address, shown)
+        return f"{scheme}://{own}:{port}"
 
     def as_sent(self, request: web.BaseRequest) -> web.BaseRequest:
         """The request with its client's address and scheme, if a trusted proxy passed it on."""

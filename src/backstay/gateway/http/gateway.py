@@ -42,6 +42,7 @@ class Gateway:
     def __init__(self, config: WatchedFile[Config], store: Store) -> None:
         self.store = store
         self._config = config
+        self.config_folder = Path(config.name).absolute().parent
         self._policies: dict[tuple[ServerEntry, Path | None], PolicyFile] = {}
         self._loading = asyncio.Lock()
         self.pool = Pool()

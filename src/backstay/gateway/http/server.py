@@ -6,6 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
 from aiohttp import web
 
@@ -31,17 +32,34 @@ log = logging.getLogger("backstay")
 
 Route = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
+_OWN_PATHS = ("/mcp", "/.well-known", "/healthz", "/readyz", "/metrics")
+
+
+class Console(Protocol):
+    """What answers every other path."""
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse: ...
+
+    async def invitation(self) -> str | None:
+        """While there is no operator, the path of a link that signs the first one in."""
+
+    async def close(self) -> None: ...
+
 
 async def serve(
-    config: WatchedFile[Config], location: str | None, front: Front, stop: asyncio.Event
+    config: WatchedFile[Config],
+    location: str | None,
+    front: Front,
+    console_for: Callable[[Gateway], Console],
+    stop: asyncio.Event,
 ) -> None:
     _allow_many_connections()
     async with open_store(location) as store:
         gateway = Gateway(config, store)
-        metrics = Metrics(gateway)
+        metrics, console = Metrics(gateway), console_for(gateway)
         traffic.on_tool_call = metrics.count_call
         server = web.Server(
-            partial(_handle, front, metrics, partial(_route, gateway, metrics)),
+            partial(_handle, front, metrics, partial(_route, gateway, metrics, console)),
             access_log=None,
             handler_cancellation=True,  # A modern client cancels by closing its request.
             auto_decompress=False,
@@ -52,7 +70,10 @@ async def serve(
         await runner.setup()
         upkeep = spawn(gateway.keep_up())
         try:
-            await front.listen(runner)
+            invitation = await console.invitation()
+            origin = await front.listen(runner)
+            if invitation:
+                log.info("To sign in to the console, open this once: %s%s", origin, invitation)
             _warn_of_servers(gateway.config)
             await asyncio.wait([upkeep, spawn(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
             if upkeep.done():
@@ -62,6 +83,7 @@ async def serve(
             upkeep.cancel()
             for site in runner.sites:
                 await site.stop()
+            await console.close()
             await gateway.close()
             await runner.cleanup()
             await close_client()
@@ -82,6 +104,8 @@ def _allow_many_connections() -> None:
 
 
 def _warn_of_servers(config: Config) -> None:
+    if not config.servers:
+        log.info("No server is configured, so the console only shows what is in the store.")
     for entry in config.servers.values():
         if entry.policy is None and entry.callers is None:
             log.warning("%s has no policy, so only a grant with its own can call it.", entry.name)
@@ -104,9 +128,11 @@ async def _handle(
 
 
 async def _route(
-    gateway: Gateway, metrics: Metrics, request: web.BaseRequest
+    gateway: Gateway, metrics: Metrics, console: Console, request: web.BaseRequest
 ) -> web.StreamResponse:
     try:
+        if not request.path.startswith(_OWN_PATHS):
+            return await console.handle(request)
         check_origin(request, gateway.config.allowed_hosts)
         match request.path.removesuffix("/").split("/"):
             case ["", "mcp", server]:

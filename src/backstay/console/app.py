@@ -1,0 +1,66 @@
+"""The console as `serve` holds it. The bulk of it is imported when it is first asked for."""
+
+import logging
+import secrets
+from contextlib import suppress
+
+from aiohttp import web
+
+from backstay.console.access import Failures, check_source
+from backstay.console.lookout import Lookout
+from backstay.console.web import HEADERS, refusal_of
+from backstay.errors import BackstayError
+from backstay.gateway.http.gateway import Gateway
+from backstay.gateway.http.replies import Refused, json_reply
+from backstay.store.contract import StoreError
+
+LINK_SECONDS = 3600
+
+log = logging.getLogger("backstay")
+
+
+class Console:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._lookout = Lookout(gateway)
+        self._failures = Failures()
+
+    async def invitation(self) -> str | None:
+        store = self._gateway.store
+        with suppress(StoreError):
+            if not await store.operators():
+                code = "bsl_" + secrets.token_urlsafe(32)
+                await store.add_sign_in(code, "", LINK_SECONDS)
+                return f"/welcome?code={code}"
+        return None
+
+    async def close(self) -> None:
+        await self._lookout.close()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            response = await self._answer(request)
+        except (BackstayError, Refused) as error:
+            if isinstance(error, StoreError):
+                log.error("%s", error)
+            status, message, headers = refusal_of(error)
+            if request.path.startswith("/api/") or "html" not in request.headers.get("Accept", ""):
+                response = json_reply({"error": message}, status, headers)
+            else:
+                from backstay.console.rendering import render
+
+                response = await render("error", {"error": message, "status": status}, status)
+                response.headers.update(headers)
+        if not response.prepared:
+            response.headers.update(HEADERS)
+        return response
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        check_source(request, self._gateway.config.allowed_hosts)
+        if request.path.startswith("/api/v1/"):
+            from backstay.console import api
+
+            return await api.handle(request, self._gateway, self._lookout, self._failures)
+        from backstay.console import pages
+
+        return await pages.handle(request, self._gateway, self._lookout, self._failures)

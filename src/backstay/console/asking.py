@@ -1,0 +1,62 @@
+"""What a handler is given: who is asking, and the parts of `serve` that it may use."""
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from backstay.console.changes import recorded
+from backstay.console.lookout import Lookout
+from backstay.errors import BackstayError
+from backstay.gateway.http.gateway import Gateway
+from backstay.store.contract import Store
+from backstay.store.operators import Operator, Role
+
+EVERYONE: tuple[Role, ...] = ("viewer", "approver", "policy_manager", "admin")
+APPROVERS: tuple[Role, ...] = ("approver", "admin")
+POLICY_MANAGERS: tuple[Role, ...] = ("policy_manager", "admin")
+ADMINS: tuple[Role, ...] = ("admin",)
+
+Name = Annotated[str, Meta(min_length=1, max_length=1024, pattern=r"^[^\x00]*$")]
+
+
+class Forbidden(BackstayError):
+    """The operator may not do this."""
+
+
+class Input(Struct, frozen=True, forbid_unknown_fields=True):
+    """The parts of a request's path, with its query or its body."""
+
+
+class ById(Input, frozen=True):
+    id: Name
+
+
+class ByName(Input, frozen=True):
+    name: Name
+
+
+class Download(Struct, frozen=True):
+    name: str
+    content_type: str
+    parts: AsyncIterator[bytes]
+
+
+class Asker(Struct, frozen=True):
+    operator: Operator
+    gateway: Gateway
+    lookout: Lookout
+    origin: str  # How this request named the console.
+
+    @property
+    def store(self) -> Store:
+        return self.gateway.store
+
+    @property
+    def sees_values(self) -> bool:
+        """Whether stored arguments and records may be shown."""
+        return self.operator.role in APPROVERS
+
+    def change(self, action: str, subject: str) -> AbstractAsyncContextManager[list[str]]:
+        return recorded(self.store, self.operator.name, action, subject)

@@ -1,0 +1,81 @@
+"""The pages that need no session: signing in, the first admin's link, and the static files."""
+
+import re
+from pathlib import Path
+
+from aiohttp import web
+
+from backstay.console import access
+from backstay.console.changes import Missing, add_operator, check_name
+from backstay.console.rendering import redirect, render
+from backstay.console.web import form, query, refusal_of
+from backstay.errors import BackstayError, BadInput
+from backstay.protocol.strict_json import Json
+from backstay.store.contract import Store
+
+_STATIC = {
+    "console.css": "text/css; charset=utf-8",
+    "console.js": "text/javascript; charset=utf-8",
+    "icon.svg": "image/svg+xml",
+}
+_MOST_BYTES = 16_384  # Anyone can send these forms.
+_SPENT = "This link was already used, or has expired. Sign in with an operator's token."
+
+
+def static(name: str) -> web.Response:
+    if name not in _STATIC:
+        raise Missing("There is no such file.")
+    body = (Path(__file__).with_name("static") / name).read_bytes()
+    return web.Response(body=body, headers={"Content-Type": _STATIC[name]})
+
+
+async def sign_in(
+    request: web.BaseRequest, store: Store, failures: access.Failures
+) -> web.Response:
+    given = await form(request, _MOST_BYTES) if request.method == "POST" else query(request)
+    # Only a path of our own: browsers read //host and /\host as other sites.
+    target = given.get("next", "/")
+    target = target if re.fullmatch(r"/(?:\w[\w/%?&=.+~:@-]*)?", target, re.ASCII) else "/"
+    if request.method != "POST":
+        return await render("signin", {"next": target})
+    try:
+        operator = await access.by_token(request, store, failures, given.get("token", "").strip())
+    except (access.NotSignedIn, access.TooManyFailures) as error:
+        return await _refused("signin", {"next": target}, error)
+    await access.open_session(request, response := redirect(target), store, operator)
+    return response
+
+
+async def sign_out(request: web.BaseRequest, store: Store) -> web.Response:
+    await store.end_sign_in(request.cookies[access.COOKIE])
+    (response := redirect("/signin")).del_cookie(access.COOKIE)
+    return response
+
+
+async def welcome(
+    request: web.BaseRequest, store: Store, failures: access.Failures
+) -> web.Response:
+    """Only the form uses the link up, since some programs fetch links by themselves."""
+    given = await form(request, _MOST_BYTES) if request.method == "POST" else query(request)
+    code, name = given.get("code", ""), given.get("name", "admin").strip()
+    if await store.operators() or not code.startswith("bsl_"):
+        return await _refused("signin", {"next": "/"}, access.NotSignedIn(_SPENT))
+    if request.method != "POST":
+        return await render("welcome", {"code": code})
+    try:
+        check_name(name)
+    except BadInput as error:
+        return await _refused("welcome", {"code": code}, error)
+    if not await store.end_sign_in(code):
+        return await _refused("signin", {"next": "/"}, failures.refusal(request, _SPENT))
+    operator, token = await add_operator(store, "(sign-in link)", name, "admin")
+    response = await render("welcome", {"name": name, "token": token})
+    await access.open_session(request, response, store, operator)
+    return response
+
+
+async def _refused(template: str, values: Json, error: BackstayError) -> web.Response:
+    status, message, headers = refusal_of(error)
+    response = await render(template, values | {"error": message}, status)
+    response.headers.update(headers)
+    return response

@@ -1,0 +1,64 @@
+"""Whether each server answers, and what it offers."""
+
+import asyncio
+import time
+
+from msgspec import Struct
+
+from backstay.errors import BackstayError
+from backstay.gateway.config import ServerEntry
+from backstay.gateway.http.gateway import Gateway
+from backstay.gateway.tasks import spawn
+from backstay.gateway.undoing import open_session
+from backstay.guard.backend import BackendError
+from backstay.protocol.strict_json import Json
+from backstay.settings import settings
+
+USER = "backstay-console"  # For an entry that uses ${caller.user}.
+FRESH_SECONDS = 60
+RETRY_SECONDS = 10
+
+
+class Look(Struct, frozen=True):
+    health: str = "checking"
+    problem: str | None = None
+    tools: dict[str, Json] | None = None
+    time: float | None = None
+
+
+class Lookout:
+    """A server is asked for its tools, and only when somebody looks. No tool is called."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._looks: dict[ServerEntry, Look] = {}
+        self._asking: dict[ServerEntry, asyncio.Task[None]] = {}
+
+    async def look(self, entry: ServerEntry, patience: float) -> Look:
+        last = self._looks.get(entry, Look())
+        lifetime = FRESH_SECONDS if last.health == "up" else RETRY_SECONDS
+        if entry not in self._asking and abs(time.time() - (last.time or 0)) > lifetime:
+            self._asking[entry] = spawn(self._ask(entry, last))
+        if entry in self._asking and last.time is None:
+            await asyncio.wait([self._asking[entry]], timeout=patience)
+        return self._looks.get(entry, last)
+
+    async def close(self) -> None:
+        for task in (tasks := list(self._asking.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _ask(self, entry: ServerEntry, last: Look) -> None:
+        limit = settings().max_scan_seconds
+        try:
+            async with asyncio.timeout(limit), self._gateway.pool.lend(entry, USER) as link:
+                if link.era is None:
+                    await open_session(link)
+                look = Look("up", None, await link.catalog.tools(link.era or {}), time.time())
+        except (BackendError, BackstayError, TimeoutError) as error:
+            problem = str(error) or f"It did not list its tools in {limit} seconds."
+            look = Look("down", problem[:500], last.tools, time.time())
+        finally:
+            del self._asking[entry]
+        current = set(self._gateway.config.servers.values())
+        self._looks = {e: kept for e, kept in {**self._looks, entry: look}.items() if e in current}

@@ -1,0 +1,108 @@
+"""Everything that an operator can do, and who may. The API and the pages both go through here."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
+from typing import Any, get_type_hints
+
+import msgspec
+
+from backstay.console import calls, decisions, overview, people, policies, servers
+from backstay.console.asking import ADMINS, APPROVERS, EVERYONE, POLICY_MANAGERS, Asker, Forbidden
+from backstay.errors import BadInput
+from backstay.store.operators import Role
+
+PREFIX = "/api/v1"
+
+
+class Operation:
+    """The handler's second parameter says what the input is. `answer` names a shape in openapi."""
+
+    def __init__(
+        self,
+        route: str,
+        roles: tuple[Role, ...],
+        handler: Callable[[Asker, Any], Awaitable[Any]],
+        answer: str,
+        summary: str,
+        status: int = 200,
+    ) -> None:
+        self.method, self.path = route.split()
+        self.roles, self.answer, self.summary, self.status = roles, answer, summary, status
+        self._handler = handler
+
+    @cached_property
+    def input(self) -> type[msgspec.Struct]:
+        kind: type[msgspec.Struct] = get_type_hints(self._handler)["given"]
+        return kind
+
+    def admit(self, asker: Asker) -> None:
+        if asker.operator.role not in self.roles:
+            needed = " or ".join(self.roles)
+            raise Forbidden(f"This needs the role {needed}. Yours is {asker.operator.role}.")
+
+    async def run(self, asker: Asker, values: Mapping[str, Any], strict: bool = False) -> Any:
+        """Unless `strict`, numbers and booleans may be text, as in a query or a form."""
+        self.admit(asker)
+        try:
+            given = msgspec.convert(values, self.input, strict=strict)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"{str(error).replace('`$.', '`')[:300]}.") from None
+        return await self._handler(asker, given)
+
+
+# fmt: off
+OPERATIONS = {
+    "overview": Operation("GET /overview", EVERYONE, overview.overview, "Overview",
+        "Calls over time, the busiest rules, limits near their cap, servers and replicas"),
+    "calls": Operation("GET /calls", EVERYONE, calls.search, "[Call]",
+        "Logged calls, newest first. Only an empty page is the last"),
+    "export": Operation("GET /calls/export", EVERYONE, calls.export, "[Call]",
+        "Every matching call, as JSON or CSV"),
+    "changes": Operation("GET /changes", EVERYONE, calls.changes, "[Change]",
+        "What operators did, newest first"),
+    "approvals": Operation("GET /approvals", EVERYONE, decisions.approvals, "[Approval]",
+        "Pending requests, oldest first"),
+    "approve": Operation("POST /approvals/{id}/approve", APPROVERS, decisions.approve, "Approval",
+        "Let a held call run, once"),
+    "deny": Operation("POST /approvals/{id}/deny", APPROVERS, decisions.deny, "Approval",
+        "Refuse a held call"),
+    "snapshots": Operation("GET /undo", EVERYONE, decisions.snapshots, "[Undo]",
+        "Calls that have a snapshot, newest first"),
+    "snapshot": Operation("GET /undo/{id}", EVERYONE, decisions.snapshot, "Undo",
+        "An undo's progress, and a page of its records"),
+    "undo": Operation("POST /undo/{id}/apply", APPROVERS, decisions.apply, "Undo",
+        "Restore a call's records. While `state` is requested or running, it goes on"),
+    "servers": Operation("GET /servers", EVERYONE, servers.servers, "[Record]",
+        "The configured servers, each with its health and risk record"),
+    "server": Operation("GET /servers/{name}", EVERYONE, servers.server, "Record",
+        "One configured server"),
+    "records": Operation("GET /records", EVERYONE, servers.records, "[Record]",
+        "Search the bundled risk records and earlier scans by name"),
+    "record": Operation("GET /records/{name}", EVERYONE, servers.record, "Record",
+        "One such record"),
+    "pins": Operation("GET /pins", EVERYONE, servers.pins, "[Pin]",
+        "Tool definitions that have changed"),
+    "accept_pin": Operation("POST /pins/accept", POLICY_MANAGERS, servers.accept_pin, "Pin",
+        "Accept one changed definition"),
+    "policies": Operation("GET /policies", EVERYONE, policies.policies, "[Policy]",
+        "Each server's policy"),
+    "policy": Operation("GET /policies/{server}", EVERYONE, policies.policy, "Policy",
+        "One server's policy"),
+    "check_policy": Operation("POST /policies/{server}/check", POLICY_MANAGERS, policies.check,
+        "Review", "An edit's errors and diff, and which past calls it would change"),
+    "save_policy": Operation("PUT /policies/{server}", POLICY_MANAGERS, policies.save, "Policy",
+        "Save an edit. It needs `digest`"),
+    "grants": Operation("GET /grants", EVERYONE, people.grants, "[Grant]",
+        "Every grant, oldest first"),
+    "add_grant": Operation("POST /grants", ADMINS, people.add_grant, "Grant",
+        "Create a grant. Its token is in this answer only", 201),
+    "revoke_grant": Operation("DELETE /grants/{id}", ADMINS, people.revoke_grant, "Ended",
+        "End a grant at once"),
+    "operators": Operation("GET /operators", ADMINS, people.operators, "[Operator]",
+        "Every operator, oldest first"),
+    "add_operator": Operation("POST /operators", ADMINS, people.add_operator, "Operator",
+        "Create an operator. The token is in this answer only", 201),
+    "remove_operator": Operation("DELETE /operators/{name}", ADMINS, people.remove_operator,
+        "Ended", "End an operator's token and sessions"),
+}
+# fmt: on

@@ -1,0 +1,100 @@
+"""The last day or month at a glance."""
+
+import asyncio
+import json
+import time
+from bisect import bisect_left
+from collections import Counter
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+from backstay.console.asking import Asker, Input
+from backstay.console.times import timestamp
+from backstay.guard.recommended import completed
+from backstay.policy import limits
+from backstay.policy.model import Policy
+from backstay.protocol.strict_json import Json
+
+SPANS = {"day": (3600, 24), "month": (86_400, 30)}  # A step's length, and how many there are.
+MOST_SHOWN = 8
+MOST_COUNTERS = 500
+NEAR = Decimal("0.5")
+PATIENCE_SECONDS = 1
+
+
+class Span(Input, frozen=True):
+    span: Literal["day", "month"] = "day"
+
+
+async def overview(asker: Asker, given: Span) -> Json:
+    step, steps = SPANS[given.span]
+    start = (int(time.time()) // step - steps + 1) * step
+    series: list[Json] = [
+        {"time": timestamp(start + n * step), "allow": 0, "deny": 0, "approval": 0}
+        for n in range(steps)
+    ]
+    rules: Counter[tuple[str, str, str]] = Counter()
+    for row in await asker.store.call_counts(start):
+        if (n := (row.hour - start) // step) < steps:
+            series[n][row.decision] += row.count
+            if row.rule:
+                rules[row.server, row.rule, row.decision] += row.count
+    entries = list(asker.gateway.config.servers.values())
+    looks = await asyncio.gather(*(asker.lookout.look(e, PATIENCE_SECONDS) for e in entries))
+    replicas = asker.gateway.health.replicas
+    return {
+        "span": given.span,
+        "calls": series,
+        "rules": [
+            {"server": server, "rule": rule, "decision": decision, "count": count}
+            for (server, rule, decision), count in rules.most_common(MOST_SHOWN)
+        ],
+        "limits": await _near_their_cap(asker),
+        "servers": [
+            {"name": entry.name, "health": look.health, "problem": look.problem}
+            for entry, look in zip(entries, looks, strict=True)
+        ],
+        "replicas": [{"name": name, "policies": digests} for name, digests in replicas.items()],
+        "policies_differ": asker.gateway.health.differing,
+    }
+
+
+async def _near_their_cap(asker: Asker) -> list[Json]:
+    """The store has totals only. The caps are in the policies that this process holds."""
+    spent = await asker.store.spent(MOST_COUNTERS)
+    grants = {f"grant:{g.id}": g for g in await asker.store.grants()} if spent else {}
+    caps: dict[tuple[str, str | None], dict[limits.Counter, int]] = {}
+    near: list[Json] = []
+    for row in spent:
+        server, scope, owner, name, window = json.loads(row.key)
+        grant = grants.get(owner)
+        if (key := (server, grant.policy if grant else None)) not in caps:
+            caps[key] = await _caps(asker, *key)
+        cap = caps[key].get(limits.Counter(name, scope, window))
+        if cap and row.total >= NEAR * cap:
+            who = (grant and grant.user) or owner.removeprefix("user:")
+            described = {"server": server or None, "counter": name, "scope": scope}
+            described |= {"user": who if scope in ("grant", "user") or grant else None}
+            near.append(described | {"used": row.total, "max": cap, "resets": timestamp(row.ends)})
+    return sorted(near, key=lambda limit: -limit["used"] / limit["max"])[:MOST_SHOWN]
+
+
+async def _caps(asker: Asker, server: str, own: str | None) -> dict[limits.Counter, int]:
+    caps: dict[limits.Counter, int] = {}
+    for entry in asker.gateway.config.servers.values():
+        if server in ("", entry.name):  # A global counter names no server.
+            held = await asker.gateway.policy(entry, Path(own) if own else entry.policy)
+            if held.current:
+                tools = (await asker.lookout.look(entry, 0)).tools or {}
+                _add_caps(completed(held.current, tools), caps)
+    return caps
+
+
+def _add_caps(policy: Policy, caps: dict[limits.Counter, int]) -> None:
+    for rules in (*policy.tools.values(), policy.all_tools):
+        for limit in rules.limits:
+            # Intercept's files state a cap as a condition, so it is found by trying totals.
+            totals = range(1, 2**50)
+            cap = bisect_left(totals, True, key=lambda total: not limit.fits(Decimal(total)))
+            caps[limit.counter] = min(cap, caps.get(limit.counter, cap))

@@ -1,0 +1,116 @@
+"""The pages. Each runs one operation, and may show what others answer beside it."""
+
+from urllib.parse import quote
+
+from aiohttp import web
+from msgspec import Struct
+
+from backstay.console import access, entrance
+from backstay.console.asking import Asker, Forbidden
+from backstay.console.changes import Conflict, Missing
+from backstay.console.lookout import Lookout
+from backstay.console.operations import OPERATIONS
+from backstay.console.rendering import redirect, render
+from backstay.console.web import find, form, query, refusal_of
+from backstay.errors import BadInput
+from backstay.gateway.http.gateway import Gateway
+from backstay.protocol.strict_json import Json
+
+
+class Page(Struct, frozen=True):
+    method: str
+    path: str
+    operation: str = ""
+    template: str = ""  # For a form, it also shows an error.
+    then: str = ""  # Where a form leads, if not to its template.
+
+
+PAGES = (
+    Page("GET", "/", "overview", "overview"),
+    Page("GET", "/calls", "calls", "calls"),
+    Page("GET", "/changes", "changes", "changes"),
+    Page("GET", "/approvals", "approvals", "approvals"),
+    Page("POST", "/approvals/{id}/approve", "approve", "approvals", "/approvals"),
+    Page("POST", "/approvals/{id}/deny", "deny", "approvals", "/approvals"),
+    Page("GET", "/undo", "snapshots", "snapshots"),
+    Page("GET", "/undo/{id}", "snapshot", "snapshot"),
+    Page("POST", "/undo/{id}/apply", "undo", "snapshots", "/undo/{id}"),
+    Page("GET", "/servers", "records", "servers"),
+    Page("GET", "/servers/{name}", "server", "record"),
+    Page("GET", "/records/{name}", "record", "record"),
+    Page("POST", "/pins/accept", "accept_pin", "servers", "/servers"),
+    Page("GET", "/policies", "policies", "policies"),
+    Page("GET", "/policies/{server}", "policy", "policy"),
+    Page("POST", "/policies/{server}/check", "check_policy", "review"),
+    Page("POST", "/policies/{server}", "save_policy", "review", "/policies/{server}"),
+    Page("GET", "/grants", "grants", "grants"),
+    Page("POST", "/grants", "add_grant", "grants"),
+    Page("POST", "/grants/{id}/revoke", "revoke_grant", "grants", "/grants"),
+    Page("GET", "/operators", "operators", "operators"),
+    Page("POST", "/operators", "add_operator", "operators"),
+    Page("POST", "/operators/remove", "remove_operator", "operators", "/operators"),
+    Page("POST", "/signout"),
+)
+OPEN_PAGES = (
+    *(Page(method, path) for path in ("/signin", "/welcome") for method in ("GET", "POST")),
+    Page("GET", "/static/{name}"),
+)
+# What else each template shows. Every one has the approvals, for the count in its menu.
+_BESIDE = {
+    "servers": ("servers", "pins", "records"),
+    "snapshots": ("snapshots",),
+    "grants": ("grants",),
+    "operators": ("operators",),
+}
+
+
+async def handle(
+    request: web.BaseRequest, gateway: Gateway, lookout: Lookout, failures: access.Failures
+) -> web.Response:
+    page, in_path = find((*PAGES, *OPEN_PAGES), request)
+    match page.path:
+        case "/static/{name}":
+            return entrance.static(in_path["name"])
+        case "/signin":
+            return await entrance.sign_in(request, gateway.store, failures)
+        case "/welcome":
+            return await entrance.welcome(request, gateway.store, failures)
+    try:
+        operator = await access.by_cookie(request, gateway.store)
+    except access.NotSignedIn:
+        if page.method != "GET":
+            raise access.NotSignedIn("Your session has ended. Sign in again.") from None
+        return redirect(f"/signin?next={quote(request.path_qs, errors='replace')}")
+    given = query(request) if page.method == "GET" else await form(request)
+    if page.method != "GET":
+        access.check_form_token(request, given.pop("csrf", ""))
+    if page.path == "/signout":
+        return await entrance.sign_out(request, gateway.store)
+    asker = Asker(operator, gateway, lookout, access.origin_of(request))
+    return await _show(request, page, asker, given | in_path)
+
+
+async def _show(request: web.BaseRequest, page: Page, asker: Asker, given: Json) -> web.Response:
+    operation, template, status = OPERATIONS[page.operation], page.template, 200
+    values: Json = {"done": given.pop("done", None), "given": given}
+    try:
+        values[page.operation] = await operation.run(asker, given)
+        if page.then:
+            parts = {name: quote(value, safe="") for name, value in given.items()}
+            return redirect(f"{page.then.format_map(parts)}?done={page.operation}")
+    except (BadInput, Conflict, Forbidden, Missing) as error:
+        status, values["error"], _ = refusal_of(error)
+        if page.method == "GET" or asker.operator.role not in operation.roles:
+            template = "error"
+    for name in ("approvals", *_BESIDE.get(template, ())):
+        if name not in values:
+            values[name] = await OPERATIONS[name].run(asker, {})
+    values |= {
+        "status": status,
+        "operator": asker.operator,
+        "may": {name for name, each in OPERATIONS.items() if asker.operator.role in each.roles},
+        "csrf": access.form_token(request),
+        "origin": asker.origin,
+        "server_names": list(asker.gateway.config.servers),
+    }
+    return await render(template, values, status)

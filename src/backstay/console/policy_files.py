@@ -1,0 +1,74 @@
+"""Read a policy's file for editing, and replace it in one step."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from backstay.console.changes import Conflict
+from backstay.documents import decode, parse_document, read_bytes
+from backstay.errors import BadInput
+from backstay.protocol.strict_json import Json
+
+STALE = "Someone has changed the file since you read it. Reload it, and make your edit again."
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+class Saved:
+    """The file as it is on disk. `value` is None if it is not a well-formed map."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self.path, self._data = path, read_bytes(path)
+            text = decode(self._data, str(path))
+        except BadInput as error:
+            raise Conflict(str(error)) from None
+        self.digest = digest_of(self._data)
+        self.text = text.replace("\r\n", "\n")
+        self._line_end = "\r\n" if "\r\n" in text else "\n"
+        self.value: Json | None = None
+        with suppress(BadInput):
+            value = parse_document(self._data, str(path)).value
+            self.value = value if isinstance(value, dict) else None
+
+    @property
+    def may_hold_secret(self) -> bool:
+        """Whoever knows a webhook's URL can often post to it."""
+        if self.value is None:
+            return "approval_webhook" in self.text.lower()
+        return any("webhook" in k.lower() and "://" in str(v) for k, v in self.value.items())
+
+    @property
+    def is_writable(self) -> bool:
+        real = self.path.resolve()
+        # By its mode too, since root may write anything.
+        allowed = os.access(real, os.W_OK) and os.access(real.parent, os.W_OK)
+        return allowed and bool(real.stat().st_mode & 0o222)
+
+    def encoded(self, text: str) -> bytes:
+        """With the file's own encoding and line ends."""
+        return text.replace("\n", self._line_end).encode(json.detect_encoding(self._data))
+
+    def replace(self, data: bytes) -> None:
+        real = self.path.resolve()  # A link stays a link.
+        try:
+            with tempfile.TemporaryDirectory(prefix=".backstay-", dir=real.parent) as folder:
+                scratch, status = Path(folder) / real.name, real.stat()
+                with scratch.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                shutil.copymode(real, scratch)
+                with suppress(OSError, AttributeError):  # Not everyone can, nor can Windows.
+                    os.chown(scratch, status.st_uid, status.st_gid)
+                if read_bytes(real) != self._data:
+                    raise Conflict(STALE)
+                scratch.replace(real)
+        except OSError as error:
+            raise Conflict(f"{self.path.name} cannot be saved: {error.strerror}.") from None

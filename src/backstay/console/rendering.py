@@ -1,0 +1,109 @@
+"""From values to HTML. Whatever a template prints is escaped."""
+
+import asyncio
+import json
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+import msgspec
+from aiohttp import web
+from markupsafe import Markup
+
+from backstay.console.reports import STATES, fidelity_in_words
+from backstay.errors import printable
+from backstay.protocol.strict_json import Json, dumps
+
+
+async def render(template: str, values: Json, status: int = 200) -> web.Response:
+    def html() -> str:
+        return _environment().get_template(f"{template}.html").render(values)
+
+    return web.Response(text=await asyncio.to_thread(html), status=status, content_type="text/html")
+
+
+def redirect(path: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": path})
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+    )
+    environment.filters |= {
+        "json": _json,
+        "number": lambda number: f"{number:,}",
+        "brief": _brief,
+        "breakable": lambda path: Markup("<wbr>/").join(map(printable, path.split("/"))),
+        "segment": lambda text: quote(text, safe=""),
+        "fidelity": fidelity_in_words,
+    }
+    environment.globals |= {"round_top": _round_top, "snippets": _snippets}
+    environment.globals["record_states"] = list(STATES.values())
+    return environment
+
+
+def _visible(value: Any) -> Any:
+    """Spell out invisible characters, which could make one name read as another.
+
+    A form's field must keep them, so its template escapes the value itself, with `|e`.
+    """
+    if type(value) is str:
+        return "\n".join(map(printable, value.split("\n")))
+    return "" if value is None else value
+
+
+def _json(value: Any, indent: int = 0) -> str:
+    return msgspec.json.format(dumps(value), indent=indent).decode()
+
+
+def _brief(number: float) -> str:
+    scale, suffix = (10**6, "M") if number >= 10**6 else (1000, "k") if number >= 1000 else (1, "")
+    return f"{number / scale:g}{suffix}"
+
+
+def _round_top(highest: int) -> int:
+    """For a chart's scale: a round number, with a whole half."""
+    unit: int = 10 ** int(math.log10(max(highest, 1)))
+    return next(n * unit for n in (2, 4, 6, 8, 10) if n * unit >= highest)
+
+
+def _snippets(name: str, url: str, token: str) -> list[tuple[str, str, str]]:
+    """Each client's name, where its snippet goes, and the snippet."""
+    bearer = f"Bearer {token}"
+    headers = {"headers": {"Authorization": bearer}}
+    bridge = ["-y", "mcp-remote", url, "--header", "Authorization:${AUTH}"]
+    entries = {
+        ("Claude Code", ".mcp.json"): {"type": "http", "url": url, **headers},
+        ("Claude Desktop", "claude_desktop_config.json"): {
+            "command": "npx",
+            "args": bridge,
+            "env": {"AUTH": bearer},
+        },
+        ("Cursor", "~/.cursor/mcp.json"): {"url": url, **headers},
+        ("VS Code", ".vscode/mcp.json"): {"type": "http", "url": url, **headers},
+        ("Windsurf", "~/.codeium/windsurf/mcp_config.json"): {"serverUrl": url, **headers},
+        ("Gemini CLI", "~/.gemini/settings.json"): {"httpUrl": url, **headers},
+    }
+    snippets = [
+        (
+            client,
+            file,
+            _json({"servers" if client == "VS Code" else "mcpServers": {name: entry}}, 2),
+        )
+        for (client, file), entry in entries.items()
+    ]
+    toml = (
+        f'[mcp_servers."{name}"]\nurl = {json.dumps(url)}\n'
+        f'http_headers = {{ Authorization = "{bearer}" }}'
+    )
+    return [*snippets, ("Codex", "~/.codex/config.toml", toml)]

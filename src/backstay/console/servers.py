@@ -1,0 +1,85 @@
+"""Servers, their risk records, and their changed tools."""
+
+import asyncio
+
+from backstay.console.asking import Asker, ByName, Input, Name
+from backstay.console.changes import Conflict, Missing
+from backstay.console.reports import pin_changes
+from backstay.console.times import timestamp
+from backstay.errors import BadInput
+from backstay.gateway.config import ServerEntry
+from backstay.protocol.strict_json import Json
+
+PATIENCE_SECONDS = 10
+
+
+class Search(Input, frozen=True):
+    search: Name | None = None
+
+
+class Change(Input, frozen=True):
+    server: Name
+    digest: Name
+
+
+def entry_named(asker: Asker, name: str) -> ServerEntry:
+    if (entry := asker.gateway.config.servers.get(name)) is None:
+        raise Missing("The configuration has no server of that name.")
+    return entry
+
+
+async def servers(asker: Asker, given: Input) -> list[Json]:
+    entries = asker.gateway.config.servers.values()
+    return await asyncio.gather(*(_described(asker, entry) for entry in entries))
+
+
+async def server(asker: Asker, given: ByName) -> Json:
+    return await _described(asker, entry_named(asker, given.name))
+
+
+async def records(asker: Asker, given: Search) -> list[Json]:
+    """Those whose names hold the text, or else the one that `scan` would find."""
+    from backstay.gateway.scanning.history import all_records
+    from backstay.risk.catalogue import find_record
+
+    known, text = await asyncio.to_thread(all_records), (given.search or "").strip()
+    try:
+        return [r for r in known if text.lower() in r["name"].lower()] or [find_record(text, known)]
+    except BadInput:
+        return []
+
+
+async def record(asker: Asker, given: ByName) -> Json:
+    from backstay.gateway.scanning.history import look_up
+
+    try:
+        return await asyncio.to_thread(look_up, given.name)
+    except BadInput as error:
+        raise Missing(str(error)) from None
+
+
+async def pins(asker: Asker, given: Input) -> list[Json]:
+    return list((await asyncio.to_thread(pin_changes, await asker.store.pins())).values())
+
+
+async def accept_pin(asker: Asker, given: Change) -> Json:
+    changes = await asyncio.to_thread(pin_changes, await asker.store.pins(given.server))
+    if (pin := next((pin for pin in changes if pin.digest == given.digest), None)) is None:
+        raise Missing("No such change is waiting.")
+    async with asker.change("pin.accept", f"{pin.tool} on {pin.server}: {pin.digest}"):
+        if not await asker.store.accept_pins([pin]):
+            raise Conflict("The tool changed again meanwhile, so nothing was accepted.")
+    return changes[pin]
+
+
+async def _described(asker: Asker, entry: ServerEntry) -> Json:
+    from backstay.risk.record import MOST_TOOLS, make_record
+
+    look = await asker.lookout.look(entry, PATIENCE_SECONDS)
+    tools = look.tools if len(look.tools or ()) <= MOST_TOOLS else None
+    return await asyncio.to_thread(make_record, entry.name, tools) | {
+        "scanned": timestamp(look.time),
+        "url": f"{asker.origin}/mcp/{entry.name}/",
+        "health": look.health,
+        "problem": look.problem,
+    }

@@ -1,0 +1,74 @@
+// Every page works without this script. It adds local times, copy buttons and live updates.
+"use strict";
+
+const REFRESH_MS = 1500;
+const FORMATS = {
+  full: { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit" },
+  hour: { hour: "2-digit", minute: "2-digit" },
+};
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const served = new WeakMap(); // Each live element's HTML, as the server sent it.
+
+function enhance(root) {
+  for (const element of all("[data-time]", root)) {
+    const format = { ...FORMATS[element.dataset.format ?? "full"], hourCycle: "h23" };
+    element.textContent = new Date(element.dataset.time).toLocaleString(undefined, format);
+  }
+  // Browsers offer the clipboard only over HTTPS and on loopback.
+  for (const button of all("[data-copy]", root)) button.hidden = !navigator.clipboard;
+}
+
+// Keep the children that have not changed, so that focus, selection and open details stay.
+function update(live, fresh) {
+  const kept = new Map([...live.children].map((child) => [served.get(child), child]));
+  const wanted = [...fresh.children].map((child) => {
+    served.set(child, child.outerHTML);
+    return kept.get(child.outerHTML) ?? child;
+  });
+  for (const child of [...live.children]) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, place) => {
+    if (live.children[place] === child) return;
+    live.insertBefore(child, live.children[place] ?? null);
+    enhance(child);
+  });
+  live.toggleAttribute("data-poll", fresh.hasAttribute("data-poll"));
+}
+
+async function poll() {
+  if (!document.querySelector("[data-poll]")) return;
+  const offline = document.getElementById("offline");
+  try {
+    if (document.hidden) return;
+    const response = await fetch(location.href, { headers: { Accept: "text/html" } });
+    if (response.redirected) return location.reload(); // The session has ended.
+    offline.hidden = response.ok;
+    if (!response.ok) return;
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    document.title = page.title;
+    for (const live of all("[data-live]")) update(live, page.getElementById(live.id));
+  } catch {
+    offline.hidden = false;
+  } finally {
+    setTimeout(poll, REFRESH_MS);
+  }
+}
+
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("[data-copy]")) return;
+  await navigator.clipboard.writeText(target.previousElementSibling.textContent);
+  target.textContent = "Copied";
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+});
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// So that a reload neither sends a form again nor repeats its notice.
+const address = new URL(document.body.dataset.address ?? location.href, location.href);
+address.searchParams.delete("done");
+history.replaceState(null, "", address);
+
+for (const child of all("[data-live] > *")) served.set(child, child.outerHTML);
+enhance(document);
+setTimeout(poll, REFRESH_MS);

@@ -1,0 +1,194 @@
+"""The pages in real Chromium. BACKSTAY_TEST_SHOTS names a folder that gets a picture of each."""
+
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from backstay.store.pins import Pin
+from scripts import parts
+from tests.console.rig import POLICY, Rig, memories
+from tests.support.clients import use_client
+from tests.support.outside import part
+from tests.support.waiting import PATIENCE, wait_clear_of_window_edge
+from tests.support.wire import decision_of
+
+MARKUP = '"></textarea><img src=x onerror=alert(1)><script>alert(1)</script>'
+SERIOUS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .filter(v => ["serious", "critical"].includes(v.impact))
+    .map(v => `${v.id}: ${v.nodes[0].html}`)"""
+LOOKS = (("wide", 1280, "light"), ("narrow", 375, "dark"))
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("Chromium is missing: install it, as with `apt install chromium`")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """A script's error, or anything that the content security policy blocks, fails the test."""
+    complaints = []
+    with browser.new_context(timezone_id="UTC") as context:
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
+        yield page
+    assert complaints == []
+
+
+def sign_in(page, rig, path="/", role="admin"):
+    page.goto(rig.origin + path)
+    page.get_by_label("Operator token").fill(rig.tokens[role])
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def inspect(page, name, looks=LOOKS):
+    page.wait_for_load_state()
+    page.evaluate((part(parts.node_modules) / "axe-core" / "axe.min.js").read_text("utf-8"))
+    assert page.locator("main img:not([src='/static/icon.svg']), body script").count() == 0
+    shots = os.environ.get("BACKSTAY_TEST_SHOTS")
+    for look, width, scheme in LOOKS if shots else looks:
+        page.set_viewport_size({"width": width, "height": 720})
+        page.emulate_media(color_scheme=scheme)
+        if shots:
+            page.screenshot(path=Path(shots) / f"{look}-{name}.png", full_page=True)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+        assert page.evaluate(SERIOUS) == [], name
+
+
+def test_an_operator_approves_undoes_and_limits_what_an_official_client_calls(rig, page):
+    sign_in(page, rig, "/grants")
+    page.get_by_label("User", exact=True).fill("alice")
+    press(page, "Create")
+    token = page.locator(".copy pre").first.inner_text()
+    page.reload()
+    assert token not in page.content()
+    connection = {"url": rig.gateway.url("memory"), "token": token}
+
+    page.get_by_role("link", name="Approvals").click()
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    calls = [("add_memory", {"text": text}) for text in ("Drinks tea", "Has a cat")]
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(
+            use_client, "py2", [*calls, ("delete_all_memories", {})], **connection
+        )
+        expect(page.get_by_role("article")).to_contain_text(
+            re.compile(r"affected\s*2[\s\S]*Drinks")
+        )
+        press(page, "Approve")
+        assert not waiting.result()["results"][-1].get("isError")
+    alice = rig.agent()
+    assert memories(alice) == []
+
+    page.get_by_role("link", name="Undo").click()
+    press(page, "Restore")
+    expect(page.get_by_text("2 of 2 records are back")).to_be_visible()
+    assert memories(alice) == ["Drinks tea", "Has a cat"]
+
+    page.get_by_role("link", name="Policy").click()
+    page.get_by_role("link", name="memory").click()
+    form = page.get_by_role("form", name="add_memory")
+    form.get_by_label("Action").select_option("Rate-limit")
+    form.get_by_label("Calls").fill("1")
+    form.get_by_label("Window").select_option("a day")
+    press(form, "Review")
+    expect(page.get_by_text("1 would change")).to_be_visible()
+    assert rig.policy.read_text() == POLICY
+    wait_clear_of_window_edge(24 * 3600)
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_contain_text("Saved")
+    assert decision_of(alice.call("add_memory", text="One")) is None
+    assert decision_of(alice.call("add_memory", text="Two"))["retry_after"] > 0
+    assert re.findall("#.*", rig.policy.read_text()) == re.findall("#.*", POLICY)
+
+    changes = [(c["operator"], c["action"]) for c in rig.api("GET", "/changes")[:5]]
+    actions = ["policy.save", "undo.apply", "grant.add", "approval.approve", "grant.add"]
+    assert changes == [("admin-1", action) for action in actions]
+    rig.backstay("log", "verify")
+
+
+def test_forms_work_without_the_script(rig, browser):
+    with browser.new_context(java_script_enabled=False) as context:
+        page = context.new_page()
+        _, result = rig.hold_wipe(rig.agent())
+        sign_in(page, rig, "/approvals")
+        press(page, "Deny")
+        assert decision_of(result.result())["decision"] == "deny"
+
+        page.goto(f"{rig.origin}/policies/memory")
+        page.get_by_label("Text").fill(POLICY.replace("isolate", "isolated"))
+        press(page, "Review the text")
+        expect(page.get_by_role("alert")).to_contain_text('memory.yaml:5: unknown key "isolated"')
+        page.get_by_label("Text").fill(edited := f"\n{POLICY}  # Grüße & <b>\n")
+        press(page, "Review again")
+        press(page, "Save")
+        expect(page.get_by_label("Text")).to_have_value(edited)
+        assert rig.policy.read_text("utf-8") == edited
+        press(page, "Sign out")
+        expect(page.get_by_label("Operator token")).to_be_visible()
+
+
+def test_with_no_configuration_the_link_signs_in_to_helpful_empty_pages(backstay, page):
+    gateway = backstay.serve()
+    page.goto(gateway.origin)
+    inspect(page, "signin", LOOKS[:1])
+    referrers = []
+    page.on("request", lambda request: referrers.append(request.headers.get("referer", "")))
+    page.goto(gateway.wait_for_stderr(r"http://\S+code=\S+")[0])
+    inspect(page, "welcome", LOOKS[1:])
+    press(page, "Sign in")
+    expect(page.get_by_text("signed in as admin")).to_be_visible()
+    assert len(referrers) > 2 and "code" not in "".join(referrers)
+    for path in ("", "approvals", "calls", "undo", "servers", "policies", "grants", "nowhere"):
+        page.goto(f"{gateway.origin}/{path}")
+        inspect(page, f"empty-{path or 'overview'}", LOOKS[:1])
+
+
+def test_full_pages_are_accessible_fit_a_phone_and_keep_markup_as_text(backstay, page):
+    rig = Rig(backstay, tickets={"command": "no-such-program"})
+    limited = "add_memory: {limits: [{counter: writes, window: day, max: 3}]}"
+    text = POLICY.replace("add_memory: {}", limited) + f"  '{MARKUP}': {{action: deny}}\n"
+    digest = rig.api("GET", "/policies/memory")["digest"]
+    rig.api("PUT", "/policies/memory", {"text": text, "digest": digest})
+    alice, other = rig.agent(), rig.agent(MARKUP)
+    for agent in alice, other:
+        for memory in "Drinks green tea", MARKUP:
+            agent.call("add_memory", text=memory)
+    other.call(MARKUP)
+    undo_id, wipe = rig.hold_wipe(alice)
+    rig.api("POST", f"/approvals/{undo_id}/approve")
+    wipe.result()
+    held_id, _ = rig.hold_wipe(other)
+    versions = [b'{"name":"note","description":"%s"}' % d for d in (b"Read a note", b"<img src=x>")]
+    pins = [Pin("memory", MARKUP, str(n), version) for n, version in enumerate(versions)]
+    rig.with_store(lambda store: store.add_pins(pins))
+
+    sign_in(page, rig)
+    with_markup = ("", "approvals", "calls", f"undo/{undo_id}", "servers?search=git", "changes")
+    others = ("undo", "servers/memory", "records/mem0", "policies", "operators")
+    for path in (*others, *with_markup, "grants", "policies/memory"):
+        page.goto(f"{rig.origin}/{path}")
+        assert path in others or "<img src=x" in page.inner_text("main"), path
+        inspect(page, "full-" + (re.sub(r"\W+", "-", path)[:16] or "overview"))
+    form = page.get_by_role("form", name="add_memory")
+    form.get_by_label("Action").select_option("Deny")
+    press(form, "Review")
+    expect(page.get_by_text("4 would change")).to_be_visible()
+    inspect(page, "full-review")
+    rig.api("POST", f"/approvals/{held_id}/deny")
