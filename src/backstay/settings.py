@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     max_drain_seconds: int = 20
     max_snapshot_records: int = 100_000
     max_snapshot_seconds: int = 7 * 24 * 3600
+    max_log_seconds: int = 90 * 24 * 3600
     max_pending_approvals: int = 20
     max_scan_seconds: int = 45
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from backstay.store.contract import Receipt, StoreError
 from backstay.store.opening import open_store
-from backstay.store.sqlite import schema
+from backstay.store.sql import tables
 from tests.store.helpers import charge, entry
 
 AGES = 10**10  # A window that no test sees the end of.
@@ -25,7 +25,7 @@ async def race(location):
 
 async def upgrade(location):
     """Race as a later version, whose migration would fail if it ran twice."""
-    schema.MIGRATIONS.append(("CREATE TABLE later (id)",))
+    tables.MIGRATIONS.append(("CREATE TABLE later (id INTEGER)",))
     await race(location)
 
 
@@ -78,7 +78,7 @@ async def lease(location):
 
 async def count_in_turn(location):
     """On a signal, add 20 to the number in a file, in a way that is safe only under a lease."""
-    tally = Path(f"{location}.tally")
+    tally = Path(sys.argv[3])
 
     async def add_one():
         lease = await store.acquire("key", 60)

@@ -1,9 +1,10 @@
 import time
-from types import SimpleNamespace
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from backstay.store.opening import open_store
+from tests.store.helpers import is_postgres, sql, write_calls
 
 
 @pytest.fixture
@@ -16,10 +17,10 @@ def path(tmp_path):
     return tmp_path / "store.db"
 
 
-@pytest.fixture(params=["sqlite"])
-def location(path):
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, path):
     """An empty store of each kind."""
-    return str(path)
+    return str(path) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture
@@ -28,9 +29,38 @@ async def store(location):
         yield store
 
 
-@pytest.fixture
-def clock(monkeypatch):
+class Clock:
     """The store's clock. It stands at the start of a day until the test moves it."""
-    clock = SimpleNamespace(now=20_000 * 86_400.0)
-    monkeypatch.setattr(time, "time", lambda: clock.now)
+
+    def __init__(self, url=None):
+        self._url = url
+        self._now = 20_000 * 86_400.0
+
+    @property
+    def now(self):
+        return self._now
+
+    @now.setter
+    def now(self, now):
+        self._now = now
+        if self._url:
+            sql(self._url, f"UPDATE clock.time SET now = {now}")
+
+
+@pytest.fixture
+def clock(location, monkeypatch):
+    """On PostgreSQL this process keeps the real time, which the store must not go by."""
+    if not is_postgres(location):
+        clock = Clock()
+        monkeypatch.setattr(time, "time", lambda: clock.now)
+        return clock
+    clock = Clock(location)
+    with ThreadPoolExecutor() as apart:  # From any event loop that is running.
+        apart.submit(write_calls, location).result()
+    sql(
+        location,
+        "CREATE SCHEMA clock",
+        f"CREATE TABLE clock.time AS SELECT {clock.now}::float8 AS now",
+        "CREATE OR REPLACE FUNCTION clock() RETURNS float8 RETURN (SELECT now FROM clock.time)",
+    )
     return clock

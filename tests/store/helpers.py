@@ -8,6 +8,8 @@ import sys
 from contextlib import closing
 from decimal import Decimal
 
+import psycopg
+
 from backstay.policy.decision import Charge
 from backstay.store.approvals import Approval
 from backstay.store.contract import Entry
@@ -34,7 +36,7 @@ def charge(most, amount=1, window=60, rule="limit"):
     def objection(total):
         return (rule, f"{total} is too much.") if total > Decimal(most) else None
 
-    return Charge("counter", "grant", window, Decimal(amount), objection)
+    return Charge("counter", "grant", window, Decimal(amount), objection, Decimal(most))
 
 
 async def hold(store, lifetime=900, most_pending=20, **fields):
@@ -117,9 +119,17 @@ def write_calls(location, *calls):
     with_store(location, write)
 
 
-def sql(path, *statements):
+def is_postgres(location):
+    return "://" in str(location)
+
+
+def sql(location, *statements):
     """Go behind the store's back, and return the rows of the last statement."""
-    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+    if is_postgres(location):
+        with psycopg.connect(location, autocommit=True) as db:
+            cursor = [db.execute(statement) for statement in statements][-1]
+            return cursor.fetchall() if cursor.description else []
+    with closing(sqlite3.connect(location, isolation_level=None)) as db:
         return [db.execute(statement).fetchall() for statement in statements][-1]
 
 

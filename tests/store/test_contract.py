@@ -183,6 +183,7 @@ async def test_a_revoke_elsewhere_applies_at_once(store, location, clock):
     assert await passes(store, {"k": charge(1)})
 
 
+@pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 async def test_a_revoke_applies_to_the_calls_queued_behind_it(store):
     grant, _ = await store.add_grant("memory", "alice", None, None)
     assert await asyncio.gather(

@@ -9,10 +9,16 @@ import pytest
 
 from backstay.store.contract import StoreError
 from backstay.store.opening import open_store
-from backstay.store.sqlite import erasing
+from backstay.store.sql import sweeping
+from backstay.store.sqlite import store as sqlite_store
 from tests.store.helpers import entry, hold, logged, on_disk, record, saved, seal, with_store
 
 SECRET = {"text": "secret"}
+
+
+@pytest.fixture
+def location(path):
+    return str(path)
 
 
 @pytest.mark.anyio
@@ -54,7 +60,7 @@ async def test_a_purge_finds_the_copies_that_moved_rows_left_behind(store, path)
 
 @pytest.mark.anyio
 async def test_a_purge_fails_while_a_reader_keeps_the_bytes(store, path, monkeypatch):
-    monkeypatch.setattr(erasing, "WAL_WAIT_SECONDS", 0)
+    monkeypatch.setattr(sqlite_store, "WAL_WAIT_SECONDS", 0)
     await seal(store, [record(1, text="secret")])
     with closing(sqlite3.connect(path)) as reader:
         reader.execute("BEGIN")
@@ -82,7 +88,7 @@ def test_what_has_expired_is_erased_at_the_next_opening(path, clock):
 
 @pytest.mark.anyio
 async def test_an_idle_process_erases_what_has_expired(path, clock, monkeypatch):
-    monkeypatch.setattr(erasing, "SWEEP_SECONDS", 0.02)
+    monkeypatch.setattr(sweeping, "SWEEP_SECONDS", 0.02)
     async with open_store(str(path)) as store, asyncio.timeout(30):
         lasting = await fill(store)
         assert b"secret" in on_disk(path)

@@ -46,7 +46,7 @@ async def test_turns_come_in_order_and_no_process_is_starved(store, other):
     first = await store.acquire("k", 0)
     turns = asyncio.gather(*(take_turn(store, n) for n in range(10)), take_turn(other, "other"))
     await asyncio.sleep(0)
-    await other.commit(entry(), {})  # By now it is in line.
+    await other.add_ticket("t", 1)  # By now it is in line.
     store.release(first)
     await turns
     assert order == ["other", *range(10)]
@@ -95,7 +95,7 @@ async def test_a_cancelled_acquire_leaks_nothing(store, other, contended):
         if not waiting.cancel():
             store.release(waiting.result())
         await asyncio.wait([waiting])
-        await store.commit(entry(), {})
+        await store.add_ticket("t", 1)  # Writes keep their order.
         assert not await store.is_leased("k")
         assert not await other.is_leased("k")
 
@@ -110,10 +110,10 @@ async def test_closing_releases_holders_and_wakes_waiters(location, other):
     assert await other.acquire("k", 0)
 
 
-async def test_nothing_is_kept_of_past_keys(path):
-    async with open_store(str(path)) as store:
+async def test_nothing_is_kept_of_past_keys(location):
+    async with open_store(location) as store:
         for lease in await asyncio.gather(*(store.acquire(str(n), 0) for n in range(500))):
             store.release(lease)
-        await store.commit(entry(), {})
+        await store.add_ticket("t", 1)  # Writes keep their order.
         assert store._turns._lines == {}
-        assert sql(path, "SELECT * FROM leases") == []
+        assert sql(location, "SELECT * FROM leases") == []

@@ -11,6 +11,7 @@ from tests.store.caller import AGES
 from tests.store.helpers import (
     charge,
     entry,
+    is_postgres,
     logged,
     on_disk,
     record,
@@ -25,8 +26,8 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX fil
 
 @pytest.fixture
 def start(backstay, pytestconfig):
-    def start(job, location):
-        command = [sys.executable, "-m", "tests.store.caller", job, location]
+    def start(job, *arguments):
+        command = [sys.executable, "-m", "tests.store.caller", job, *arguments]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         return backstay.start(command, cwd=pytestconfig.rootpath, **pipes).popen
 
@@ -51,12 +52,13 @@ def test_processes_that_create_a_store_together_share_a_limit_exactly(start, loc
     assert (result.rows, result.chains, result.faults) == (400, 4, ())
 
 
-def test_processes_that_open_an_old_file_together_migrate_it_once(start, path):
-    write_calls(path, [entry()])
-    [(version,)] = sql(path, "PRAGMA user_version")
-    assert race([start("upgrade", path) for _ in range(4)]) == 10
-    assert sql(path, "PRAGMA user_version") == [(version + 1,)]
-    assert sql(path, "SELECT count(*) FROM log") == [(401,)]
+def test_processes_that_open_an_old_store_together_migrate_it_once(start, location):
+    write_calls(location, [entry()])
+    query = "SELECT format FROM backstay" if is_postgres(location) else "PRAGMA user_version"
+    [(version,)] = sql(location, query)
+    assert race([start("upgrade", location) for _ in range(4)]) == 10
+    assert sql(location, query) == [(version + 1,)]
+    assert sql(location, "SELECT count(*) FROM log") == [(401,)]
 
 
 def test_a_kill_loses_no_acknowledged_call_and_refunds_nothing(start, location):
@@ -106,10 +108,10 @@ def test_an_unwritable_store_gets_one_line(start, file_mode, folder_mode, name, 
         assert {file: file.read_bytes() for file in path.parent.iterdir()} == {path: before}
 
 
-def test_processes_take_turns(start, location):
-    tally = Path(f"{location}.tally")
+def test_processes_take_turns(start, location, tmp_path):
+    tally = tmp_path / "tally"
     tally.write_text("0")
-    assert race([start("count_in_turn", location) for _ in range(3)]) == 60
+    assert race([start("count_in_turn", location, tally) for _ in range(3)]) == 60
     assert tally.read_text() == "60"
 
 

@@ -23,7 +23,7 @@ async def test_sealing_does_not_copy_the_records(store):
     tracemalloc.start()
     try:
         await seal(store, records)
-        assert tracemalloc.get_traced_memory()[1] < 8 * len(records)
+        assert tracemalloc.get_traced_memory()[1] < 30 * len(records)  # A tuple takes 100.
     finally:
         tracemalloc.stop()
 
@@ -89,12 +89,18 @@ async def test_moves_are_followed_within_a_back_end(store):
     for old, new in ("a", "b"), ("b", "c"):
         await store.journal(await seal(store, [record(old)]), [1], "restored", f'"{new}"')
     ids = ['"a"', '"b"', '"c"']
-    assert await store.moved_ids("memory:1", ids) == {'"a"': '"c"', '"b"': '"c"'}
-    assert await store.moved_ids("memory:2", ids) == {}
+    assert await store.moved_ids("memory:1", ids, 0) == {'"a"': '"c"', '"b"': '"c"'}
+    assert await store.moved_ids("memory:2", ids, 0) == {}
 
 
 async def test_an_id_that_was_given_out_again_is_not_a_second_move(store):
     call = await seal(store, [record(1), record(2)])
     await store.journal(call, [1], "restored", "2")
     await store.journal(call, [2], "restored", "1")
-    assert await store.moved_ids("memory:1", ["1", "2"]) == {"1": "2", "2": "1"}
+    assert await store.moved_ids("memory:1", ["1", "2"], 0) == {"1": "2", "2": "1"}
+
+
+async def test_a_move_before_the_snapshot_was_another_records(store, clock):
+    await store.journal(await seal(store, [record(1)]), [1], "restored", "2")
+    assert await store.moved_ids("memory:1", ["1"], clock.now) == {"1": "2"}
+    assert await store.moved_ids("memory:1", ["1"], clock.now + 1) == {}

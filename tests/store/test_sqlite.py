@@ -11,7 +11,8 @@ from platformdirs import user_data_path
 
 from backstay.store.contract import Receipt, StoreError, UnusableStore
 from backstay.store.opening import open_store
-from backstay.store.sqlite import file, schema
+from backstay.store.sql import tables
+from backstay.store.sqlite import file
 from tests.store.helpers import (
     charge,
     entry,
@@ -23,6 +24,11 @@ from tests.store.helpers import (
     with_store,
     write_calls,
 )
+
+
+@pytest.fixture
+def location(path):
+    return str(path)
 
 
 def contents(folder):
@@ -67,12 +73,6 @@ def test_a_token_is_not_in_the_file(path):
     _, token = with_store(path, lambda store: store.add_grant("memory", "alice", None, None))
     assert b"alice" in path.read_bytes()
     assert token.encode() not in path.read_bytes()
-
-
-def test_a_url_is_refused_without_being_repeated():
-    with pytest.raises(UnusableStore, match="not supported") as caught:
-        with_store("postgresql://me:hunter2@localhost/db", logged)
-    assert "hunter2" not in str(caught.value)
 
 
 def test_a_path_that_cannot_be_a_file_is_refused(path):
@@ -138,7 +138,7 @@ def test_a_format_1_file_opens_whole(path):
         assert (await store.verify()).faults == ()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", schema.MIGRATIONS[:1])
+        patch.setattr(tables, "MIGRATIONS", tables.MIGRATIONS[:1])
         grant, token = with_store(path, fill)
     assert sql(path, "PRAGMA user_version") == [(1,)]
     with_store(path, check)
@@ -147,7 +147,7 @@ def test_a_format_1_file_opens_whole(path):
 def test_a_failed_migration_leaves_the_old_format(path, monkeypatch):
     write_calls(path, [entry()])
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ("DROP TABLE log", "nonsense")])
+        patch.setattr(tables, "MIGRATIONS", [*tables.MIGRATIONS, ("DROP TABLE log", "nonsense")])
         with_store(path, logged)
     assert len(with_store(path, logged)) == 1
 
@@ -183,38 +183,25 @@ async def test_a_locked_store_refuses_calls_and_then_recovers(path, monkeypatch)
 @pytest.mark.anyio
 async def test_a_full_disk_refuses_only_what_does_not_fit(store):
     await store.commit(entry(), {})
-    store._writer._db.execute("PRAGMA max_page_count = 1")  # No more pages than it has.
+    store._writer._transactions.db.execute(
+        "PRAGMA max_page_count = 1"
+    )  # No more pages than it has.
     large = entry(arguments={"text": "x" * 100_000})
     refused, passed = await asyncio.gather(
         store.commit(large, {}), store.commit(entry(), {}), return_exceptions=True
     )
     assert "disk is full" in str(refused)
     assert isinstance(passed, Receipt)
-    store._writer._db.execute("PRAGMA max_page_count = 1000")
+    store._writer._transactions.db.execute("PRAGMA max_page_count = 1000")
     assert isinstance(await store.commit(large, {}), Receipt)
     assert (await store.verify()).faults == ()
-
-
-def test_stale_counters_and_tickets_are_pruned(path, clock):
-    async def use(store):
-        await store.add_ticket("brief", 60)
-        await store.add_ticket("lasting", 86_400)
-        charges = {"minute": charge(1), "day": charge(1, window=86_400), "read": charge(1, 0)}
-        await store.commit(entry(), charges)
-
-    with_store(path, use)
-    assert sql(path, "SELECT key FROM counters") == [("minute",), ("day",)]
-    clock.now += 3 * 3600
-    write_calls(path, [entry()])
-    assert sql(path, "SELECT key FROM counters") == [("day",)]
-    assert sql(path, "SELECT digest FROM tickets") == [("lasting",)]
 
 
 def test_a_call_takes_no_more_steps_in_a_large_store(path, clock):
     async def count_steps(store):
         grant, token = await store.add_grant("memory", "alice", None, None)
         steps = []
-        for db in store._writer._db, store._access.reader:
+        for db in store._writer._transactions.db, store._db.reader:
             db.set_progress_handler(lambda: steps.append(1), 1)
         await store.grant_for(token)
         await store.standing_grants([grant.id])

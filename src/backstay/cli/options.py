@@ -18,8 +18,8 @@ store_option = click.option(
     "--store",
     envvar="BACKSTAY_STORE",
     show_envvar=True,
-    metavar="FILE",
-    help="The SQLite store. By default, a file in your data folder.",
+    metavar="FILE|URL",
+    help="A SQLite file or a postgresql:// URL. By default, a file in your data folder.",
 )
 config_option = click.option(
     "--config",

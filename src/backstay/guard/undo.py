@@ -127,7 +127,8 @@ class _Undo:
 
     async def _bring_back(self, page: list[SavedRecord]) -> None:
         errands = self._errands
-        moved = await errands.store.moved_ids(self._snapshot.backend, [s.record.id for s in page])
+        ids = [s.record.id for s in page]
+        moved = await errands.store.moved_ids(self._snapshot.backend, ids, self._snapshot.time)
         page = [
             replace(s, record=replace(s.record, id=moved.get(s.record.id, s.record.id)))
             for s in page

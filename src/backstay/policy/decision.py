@@ -34,6 +34,8 @@ class Charge(Struct, frozen=True):
     amount: Decimal
     # Given the total with this call included, the rule and reason that refuse it, if any do.
     objection: Callable[[Decimal], tuple[str, str] | None]
+    # If known, a total up to which nothing objects, so that a database can check it by itself.
+    most: Decimal | None = None
 
 
 class Decision(Struct, frozen=True):

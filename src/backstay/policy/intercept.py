@@ -44,9 +44,11 @@ class RuleLists:
                     )
                 if kind(fields["value"].value) != NUMBER:
                     raise fields["value"].expected(NUMBER)
-                fits = OPERATORS[fields["op"].choice(*_STATE_OPERATORS)](fields["value"])
+                operator = fields["op"].choice(*_STATE_OPERATORS)
+                fits = OPERATORS[operator](fields["value"])
+                most = limits.most_under(operator, fields["value"].value)
                 reason = reason or f"The limit on {fields['path'].text()} has been reached."
-                into.limits.append(Limit(name, reason, counter, 0, fits))
+                into.limits.append(Limit(name, reason, counter, 0, fits, most))
 
     def _rule(self, tool: str, position: int, node: Node, into: ToolRules) -> None:
         fields = node.fields(*KEYS)
@@ -121,7 +123,8 @@ class RuleLists:
         own = [each.value for each in conditions if each.value and each.value.get("path") == path]
         if not any(str(each.get("op")).lower() in ("lt", "lte") for each in own):
             self._report.warn(node, f"this rule counts {path}, but sets no lt or lte cap on it.")
-        return Limit(name, "", counter, limits.read_amount(fields), lambda total: True)
+        amount = limits.read_amount(fields)
+        return Limit(name, "", counter, amount, lambda total: True, limits.UNCAPPED)
 
     def _declare(self, tool: str, name: str, window: int, node: Node) -> Counter:
         if (path := _state_path(tool, name)) in self._counters:

@@ -18,6 +18,7 @@ WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
 # 30 digits on each side of the point, so that sums are exact in the 100 that a counter keeps.
 _TOO_LARGE = 10**30
 _SMALLEST = Decimal("1e-30")
+UNCAPPED = Decimal(_TOO_LARGE**2)
 EXACT = Context(prec=100)
 _LONGEST_WINDOW = 366 * WINDOWS["day"]
 
@@ -32,7 +33,13 @@ class Limit:
     """Adds `amount`, a number or an argument, to a counter whose new total must pass `fits`."""
 
     def __init__(
-        self, rule: str, reason: str, counter: Counter, amount: int | ArgumentPath, fits: Test
+        self,
+        rule: str,
+        reason: str,
+        counter: Counter,
+        amount: int | ArgumentPath,
+        fits: Test,
+        most: Decimal | None,
     ) -> None:
         self.counter, self.fits = counter, fits
         self._rule = rule
@@ -44,6 +51,7 @@ class Limit:
             counter.window,
             Decimal(amount if isinstance(amount, int) else 0),
             lambda total: None if fits(total) else (rule, reason),
+            most,
         )
 
     def charge(self, arguments: Json) -> Charge:
@@ -67,7 +75,17 @@ def _merged(same: list[Charge]) -> Charge:
     def objection(total: Decimal) -> tuple[str, str] | None:
         return next(filter(None, (charge.objection(total) for charge in same)), None)
 
-    return replace(same[0], amount=max(charge.amount for charge in same), objection=objection)
+    caps = [charge.most for charge in same if charge.most is not None]
+    most = min(caps) if len(caps) == len(same) else None
+    amount = max(charge.amount for charge in same)
+    return replace(same[0], amount=amount, objection=objection, most=most)
+
+
+def most_under(operator: str, bound: Any) -> Decimal | None:
+    """The highest total that passes a comparison, where that is a plain cap."""
+    if type(bound) is not int or abs(bound) >= _TOO_LARGE:
+        return None
+    return {"lte": Decimal(bound), "lt": EXACT.subtract(bound, _SMALLEST)}.get(operator)
 
 
 def _amount(value: Any) -> Decimal:
@@ -89,7 +107,7 @@ def at_most(
     period = names.get(counter.window, f"{counter.window} seconds")
     what = f" for {amount.text}" if isinstance(amount, ArgumentPath) else ""
     reason = reason or f"This call would go over the limit of {cap} per {period}{what}."
-    return Limit(rule, reason, counter, amount, lambda total: total <= cap)
+    return Limit(rule, reason, counter, amount, lambda total: total <= cap, Decimal(cap))
 
 
 def read_rate_limit(node: Node, tool: str, rule: str, reason: str) -> Limit:

@@ -11,7 +11,7 @@ from backstay.store.contract import Verification
 MAX_FAULTS = 100
 
 # Unlike JSON, MessagePack gives text, bytes, integers and floats one spelling each.
-_encode = msgspec.msgpack.Encoder().encode
+pack = msgspec.msgpack.Encoder().encode
 
 # Position, chain, sequence, and then whatever the row says.
 Row = tuple[Any, ...]
@@ -35,7 +35,7 @@ class Span(NamedTuple):
 
 
 def row_hash(previous: bytes, row: Row) -> bytes:
-    return sha256(previous + _encode(row)).digest()
+    return sha256(previous + pack(row)).digest()
 
 
 def verify(

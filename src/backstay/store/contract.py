@@ -1,4 +1,7 @@
-"""What every store must do. A failure of any kind is a StoreError, and changes nothing."""
+"""What every store must do. A failure of any kind is a StoreError, and changes nothing.
+
+Only if a connection is cut during a commit may the step have been taken all the same, and whole.
+"""
 
 from collections.abc import AsyncIterator, Collection, Mapping
 from typing import Protocol
@@ -55,7 +58,7 @@ class Entry(Struct, frozen=True):
 
 
 class LoggedCall(Struct, frozen=True):
-    position: int  # Rises in the order of commit.
+    position: int  # No call is ever read after one with a higher position.
     time: float
     entry: Entry
     outcome: str | None  # The latest one recorded.

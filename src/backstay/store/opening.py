@@ -1,38 +1,49 @@
 """Find the store that a person means, and open it."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backstay.store.contract import Store, UnusableStore
 from backstay.store.sqlite.store import SqliteStore
 
+if TYPE_CHECKING:
+    from backstay.store.postgres.server import Server
+
 
 @asynccontextmanager
 async def open_store(location: str | None, *, create: bool = True) -> AsyncIterator[Store]:
-    loop = asyncio.get_running_loop()
-    store = await asyncio.to_thread(SqliteStore, _path(location), create, loop)
+    store: Store
+    if location and "://" in location:
+        server = postgres(location)
+        from backstay.store.postgres.store import PostgresStore
+
+        store = await PostgresStore.open(server, create)
+    else:
+        store = await SqliteStore.open(Path(location) if location else default_path(), create)
     try:
-        store.start()
         yield store
     finally:
         await store.close()
+
+
+def postgres(url: str) -> "Server":
+    if not url.startswith(("postgresql://", "postgres://")):
+        # A URL may hold a password, so it is not repeated.
+        raise UnusableStore("A store is the path of a SQLite file, or a postgresql:// URL.")
+    if find_spec("asyncpg") is None:
+        raise UnusableStore(
+            "A PostgreSQL store needs Backstay's `postgres` extra. "
+            "Add it to this installation with: pip install asyncpg"
+        )
+    from backstay.store.postgres.server import Server
+
+    return Server(url)
 
 
 def default_path() -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("backstay", appauthor=False) / "store.db"
-
-
-def _path(location: str | None) -> Path:
-    if not location:
-        return default_path()
-    if "://" in location:
-        # A URL may hold a password, so it is not repeated.
-        raise UnusableStore(
-            "A store at a URL, such as PostgreSQL, is not supported. "
-            "Give the path of a SQLite file."
-        )
-    return Path(location)

@@ -30,7 +30,7 @@ class Operators(Protocol):
         """The operator who has this token, or a session with it that is still open."""
 
     async def add_sign_in(self, token: str, operator_id: str, lifetime: float) -> None:
-        """Open a session, and drop those that have expired. The id need not be an operator's."""
+        """Open a session. The id need not be an operator's."""
 
     async def end_sign_in(self, token: str) -> bool:
         """True, for one caller only, if the session was open."""

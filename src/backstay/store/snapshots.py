@@ -97,5 +97,8 @@ class Snapshots(Protocol):
         False if any of them has been purged or has expired. Then none is marked as "sent".
         """
 
-    async def moved_ids(self, backend: str, ids: Sequence[str]) -> dict[str, str]:
-        """For those of `ids` that undos brought back under other ids, the latest of these."""
+    async def moved_ids(self, backend: str, ids: Sequence[str], since: float) -> dict[str, str]:
+        """For those of `ids` that undos brought back under other ids, the latest of these.
+
+        A move before `since` was that of another record, whose id has been given out again.
+        """

@@ -13,25 +13,25 @@ GRACE_SECONDS = 2 * 3600
 
 # Exact to 100 digits. Past that a total rounds up: it cannot be under-counted, and an amount
 # such as 1e-999999999 cannot make it huge.
-_sums = Context(prec=100, rounding=ROUND_CEILING, Emin=MIN_EMIN, Emax=MAX_EMAX)
+SUMS = Context(prec=100, rounding=ROUND_CEILING, Emin=MIN_EMIN, Emax=MAX_EMAX)
 
 
-def window_end(charge: Charge, now: float) -> int:
-    return (int(now) // charge.window + 1) * charge.window
+def window_end(seconds: int, now: float) -> int:
+    return (int(now) // seconds + 1) * seconds
 
 
 def charged(total: Decimal, charge: Charge, now: float) -> Decimal | Refusal:
     """The total with this charge added, if it fits."""
     if charge.amount < 0 or not charge.amount.is_finite():
         raise ValueError("a charge must be finite and not negative")
-    total = _sums.add(total, charge.amount)
+    total = SUMS.add(total, charge.amount)
     objection = charge.objection(total)
     if objection is None:
         return total
     if charge.objection(charge.amount) is not None:
         return Refusal(*objection)
-    return Refusal(*objection, retry_after=math.ceil(window_end(charge, now) - now))
+    return Refusal(*objection, retry_after=math.ceil(window_end(charge.window, now) - now))
 
 
 def refunded(total: Decimal, charge: Charge) -> Decimal:
-    return max(ZERO, _sums.subtract(total, charge.amount))
+    return max(ZERO, SUMS.subtract(total, charge.amount))

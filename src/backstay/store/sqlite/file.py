@@ -8,6 +8,8 @@ from pathlib import Path
 
 from backstay.errors import printable
 from backstay.store.contract import StoreError, UnusableStore
+from backstay.store.sql import tables
+from backstay.store.sql.grouping import Outage
 from backstay.store.sqlite import schema
 
 LOCK_WAIT_SECONDS = 3.0
@@ -25,17 +27,23 @@ _ADVICE = {
 }
 
 
-def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
+class Connection(sqlite3.Connection):
+    def now(self) -> float:
+        return time.time()
+
+
+def connect(path: Path, mode: str = "rw") -> Connection:
     return sqlite3.connect(
         f"{path.as_uri()}?mode={mode}",
         uri=True,
+        factory=Connection,
         timeout=LOCK_WAIT_SECONDS,
         isolation_level=None,
         check_same_thread=False,
     )
 
 
-def open_for_writing(path: Path, create: bool) -> sqlite3.Connection:
+def open_for_writing(path: Path, create: bool) -> Connection:
     if create:
         _create_privately(path)
     if not path.is_file():
@@ -84,7 +92,9 @@ def store_error(path: Path, error: Exception) -> StoreError:
         cause = printable(str(error))
     else:  # Its text could quote a call's arguments.
         cause = f"a value cannot be stored or read ({type(error).__name__})"
-    kind = UnusableStore if _code(error) in _DAMAGED else StoreError
+    kind: type[StoreError] = UnusableStore if _code(error) in _DAMAGED else StoreError
+    if isinstance(error, sqlite3.OperationalError):
+        kind = Outage
     return kind(f"Cannot use the store {path}: {cause}. {_ADVICE.get(_code(error), '')}".rstrip())
 
 
@@ -102,7 +112,7 @@ def _create_privately(path: Path) -> None:
         path.touch(mode=0o600, exist_ok=False)
 
 
-def _open_and_migrate(path: Path) -> sqlite3.Connection:
+def _open_and_migrate(path: Path) -> Connection:
     # Look without leaving a trace. On closing, a writer would fold an existing WAL into the
     # file, and a read-only connection would leave behind a WAL that it had created.
     with closing(connect(path, "ro" if Path(f"{path}-wal").exists() else "rw")) as probe:
@@ -113,7 +123,7 @@ def _open_and_migrate(path: Path) -> sqlite3.Connection:
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA secure_delete = ON")
         db.execute("PRAGMA journal_size_limit = 16777216")
-        if version < len(schema.MIGRATIONS):
+        if version < len(tables.MIGRATIONS):
             schema.migrate(db, path)
     except BaseException:
         db.close()

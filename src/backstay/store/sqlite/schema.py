@@ -1,197 +1,12 @@
-"""The file's format. Its version is the number of migrations that it has had."""
+"""Check the file's format, and migrate it."""
 
 from pathlib import Path
 from sqlite3 import Connection
 
 from backstay.store.contract import UnusableStore
+from backstay.store.sql import tables
 
 APPLICATION_ID = int.from_bytes(b"Bsty")
-
-# Add to the end only: a migration that has been released never changes.
-MIGRATIONS: list[tuple[str, ...]] = [
-    (
-        """CREATE TABLE grants (
-            id TEXT PRIMARY KEY,
-            token_hash BLOB NOT NULL UNIQUE,
-            server TEXT NOT NULL,
-            user TEXT,
-            policy TEXT,
-            created REAL NOT NULL,
-            expires REAL,
-            revoked REAL
-        )""",
-        # Ordered by the window's end, so that stale counters lie together.
-        """CREATE TABLE counters (
-            ends INTEGER NOT NULL,
-            seconds INTEGER NOT NULL,
-            key TEXT NOT NULL,
-            total TEXT NOT NULL,
-            PRIMARY KEY (ends, seconds, key)
-        ) WITHOUT ROWID""",
-        "CREATE TABLE tickets (digest TEXT PRIMARY KEY, expires REAL NOT NULL) WITHOUT ROWID",
-        "CREATE INDEX tickets_by_expiry ON tickets (expires)",
-        # AUTOINCREMENT remembers how many chains there were, even if the last is deleted.
-        """CREATE TABLE chains (
-            id INTEGER PRIMARY KEY AUTOINCREMENT,
-            checkpoint_sequence INTEGER NOT NULL,
-            checkpoint_hash BLOB NOT NULL,
-            head_sequence INTEGER NOT NULL,
-            head_hash BLOB NOT NULL
-        )""",
-        # A row is either a call, or an outcome of the call that has the same call_id.
-        """CREATE TABLE log (
-            position INTEGER PRIMARY KEY,
-            chain INTEGER NOT NULL,
-            sequence INTEGER NOT NULL,
-            time REAL NOT NULL,
-            call_id TEXT NOT NULL,
-            outcome TEXT,
-            server TEXT,
-            tool TEXT,
-            user TEXT,
-            grant_id TEXT,
-            decision TEXT,
-            rule TEXT,
-            argument_names TEXT,
-            affected INTEGER,
-            parent TEXT,
-            hash BLOB NOT NULL
-        )""",
-        "CREATE INDEX log_outcomes ON log (call_id) WHERE outcome IS NOT NULL",
-        """CREATE TABLE log_values (
-            position INTEGER PRIMARY KEY,
-            user TEXT NOT NULL,
-            arguments TEXT NOT NULL
-        )""",
-        "CREATE INDEX log_values_by_user ON log_values (user)",
-    ),
-    (
-        # In each table the long values come last, where a query for the others need not pass them.
-        """CREATE TABLE approvals (
-            id TEXT NOT NULL UNIQUE,
-            key TEXT NOT NULL,
-            fingerprint TEXT NOT NULL,
-            principal TEXT NOT NULL,
-            state TEXT NOT NULL,
-            closed INTEGER NOT NULL DEFAULT 0,
-            time REAL NOT NULL,
-            expires REAL NOT NULL,
-            ends REAL NOT NULL,
-            decided_by TEXT,
-            server TEXT NOT NULL,
-            tool TEXT NOT NULL,
-            user TEXT NOT NULL,
-            rule TEXT NOT NULL,
-            reason TEXT NOT NULL,
-            affected INTEGER,
-            fidelity TEXT,
-            sample_owners TEXT NOT NULL,
-            sample TEXT NOT NULL,
-            arguments TEXT NOT NULL,
-            result TEXT NOT NULL
-        )""",
-        "CREATE INDEX approvals_by_key ON approvals (key)",
-        "CREATE INDEX approvals_pending ON approvals (principal) WHERE state = 'pending'",
-        "CREATE INDEX approvals_by_end ON approvals (ends)",
-        # `turn` orders the undos that are wanted.
-        """CREATE TABLE snapshots (
-            number INTEGER PRIMARY KEY,
-            id TEXT NOT NULL UNIQUE,
-            backend TEXT NOT NULL,
-            profile TEXT NOT NULL,
-            server TEXT NOT NULL,
-            tool TEXT NOT NULL,
-            user TEXT NOT NULL,
-            affected INTEGER NOT NULL,
-            fidelity TEXT NOT NULL,
-            time REAL NOT NULL,
-            expires REAL NOT NULL,
-            state TEXT NOT NULL,
-            turn INTEGER,
-            requested_by TEXT,
-            force INTEGER NOT NULL,
-            problem TEXT,
-            arguments TEXT NOT NULL
-        )""",
-        "CREATE INDEX snapshots_by_user ON snapshots (user)",
-        "CREATE INDEX snapshots_by_expiry ON snapshots (expires)",
-        "CREATE INDEX snapshots_wanted ON snapshots (turn) WHERE state IN ('requested', 'running')",
-        # `new_id` is the id under which an undo brought the record back, at the time `moved`.
-        """CREATE TABLE records (
-            snapshot INTEGER NOT NULL,
-            number INTEGER NOT NULL,
-            state TEXT NOT NULL DEFAULT 'saved',
-            step INTEGER NOT NULL,
-            id TEXT NOT NULL,
-            owner TEXT,
-            new_id TEXT,
-            moved REAL,
-            overwritten BLOB,
-            content BLOB NOT NULL,
-            body BLOB NOT NULL,
-            UNIQUE (snapshot, number)
-        )""",
-        "CREATE INDEX records_by_state ON records (snapshot, state)",
-        "CREATE INDEX records_moved ON records (id, snapshot) WHERE new_id IS NOT NULL",
-        """CREATE TABLE leases (
-            place INTEGER PRIMARY KEY,
-            key TEXT NOT NULL,
-            holder TEXT NOT NULL UNIQUE,
-            expires REAL NOT NULL
-        )""",
-        "CREATE INDEX leases_by_key ON leases (key)",
-        "CREATE TABLE digest_key (key BLOB NOT NULL)",
-    ),
-    (
-        """CREATE TABLE pins (
-            number INTEGER PRIMARY KEY,
-            server TEXT NOT NULL,
-            tool TEXT NOT NULL,
-            digest TEXT NOT NULL,
-            revision INTEGER NOT NULL,
-            accepted INTEGER NOT NULL,
-            per_user INTEGER NOT NULL,
-            time REAL NOT NULL,
-            definition BLOB NOT NULL,
-            UNIQUE (server, tool, digest)
-        )""",
-        "CREATE INDEX pins_by_revision ON pins (server, revision)",
-    ),
-    (
-        """CREATE TABLE operators (
-            id TEXT NOT NULL UNIQUE,
-            name TEXT NOT NULL UNIQUE,
-            role TEXT NOT NULL,
-            created REAL NOT NULL,
-            token_hash BLOB NOT NULL UNIQUE
-        )""",
-        """CREATE TABLE sign_ins (
-            token_hash BLOB PRIMARY KEY, operator TEXT NOT NULL, expires REAL NOT NULL
-        )""",
-        """CREATE TABLE replicas (
-            name TEXT PRIMARY KEY, expires REAL NOT NULL, digests TEXT NOT NULL
-        )""",
-        # The rest is derived from the log, up to the position in log_indexed.
-        "CREATE TABLE log_indexed AS SELECT 0 AS position",
-        """CREATE TABLE log_kinds (
-            kind INTEGER PRIMARY KEY,
-            server TEXT,
-            tool TEXT,
-            decision TEXT,
-            latest INTEGER NOT NULL,
-            UNIQUE (server, tool, decision)
-        )""",
-        # Each call is here twice: under its user, and under '' for a search that names none.
-        """CREATE TABLE log_index (
-            user TEXT, kind INTEGER, position INTEGER, PRIMARY KEY (user, kind, position)
-        ) WITHOUT ROWID""",
-        """CREATE TABLE log_hours (
-            hour INTEGER, server TEXT, decision TEXT, rule TEXT, count INTEGER NOT NULL
-        )""",
-        "CREATE UNIQUE INDEX log_hours_key ON log_hours (hour, server, decision, rule)",
-    ),
-    ("CREATE TABLE accounts (key TEXT PRIMARY KEY, sealed BLOB NOT NULL)",),
-]
 
 
 def usable_version(db: Connection, path: Path) -> int:
@@ -206,17 +21,17 @@ def usable_version(db: Connection, path: Path) -> int:
         raise UnusableStore(
             f"{path} is another program's SQLite file, not a Backstay store. Choose another file."
         )
-    if version > len(MIGRATIONS):
+    if version > len(tables.MIGRATIONS):
         raise UnusableStore(
             f"The store {path} has format {version}, which is newer than this Backstay's "
-            f"({len(MIGRATIONS)}). Upgrade Backstay."
+            f"({len(tables.MIGRATIONS)}). Upgrade Backstay."
         )
     return int(version)
 
 
 def require_current(db: Connection, path: Path) -> None:
     """A newer Backstay may migrate the file while this one runs."""
-    if db.execute("PRAGMA user_version").fetchone()[0] != len(MIGRATIONS):
+    if db.execute("PRAGMA user_version").fetchone()[0] != len(tables.MIGRATIONS):
         usable_version(db, path)
         raise UnusableStore(f"The store {path} was replaced while in use. Restart Backstay.")
 
@@ -225,8 +40,8 @@ def migrate(db: Connection, path: Path) -> None:
     with db:
         db.execute("BEGIN IMMEDIATE")
         # Read under the lock: another process may have got here first.
-        for migration in MIGRATIONS[usable_version(db, path) :]:
+        for migration in tables.MIGRATIONS[usable_version(db, path) :]:
             for statement in migration:
                 db.execute(statement)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        db.execute(f"PRAGMA user_version = {len(tables.MIGRATIONS)}")

@@ -1,7 +1,8 @@
 """The store's own key for digests."""
 
 import secrets
-from sqlite3 import Connection
+
+from backstay.store.sql.connection import Connection
 
 
 def read(db: Connection, now: float) -> bytes | None:

@@ -1,10 +1,9 @@
 """Operators, and their sessions in the console."""
 
-from sqlite3 import Connection
-
 from msgspec.structs import astuple
 
 from backstay.store.operators import Operator
+from backstay.store.sql.connection import Connection
 from backstay.store.tokens import token_hash
 
 _COLUMNS = "id, name, role, created"
@@ -12,7 +11,8 @@ _COLUMNS = "id, name, role, created"
 
 def add(db: Connection, now: float, operator: Operator, token: str) -> bool:
     added = db.execute(
-        f"INSERT OR IGNORE INTO operators (token_hash, {_COLUMNS}) VALUES (?, ?, ?, ?, ?)",
+        f"INSERT INTO operators (token_hash, {_COLUMNS}) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING",
         (token_hash(token), *astuple(operator)),
     )
     return added.rowcount > 0
@@ -37,7 +37,6 @@ def for_token(db: Connection, now: float, token: str) -> Operator | None:
 
 
 def add_sign_in(db: Connection, now: float, token: str, operator_id: str, lifetime: float) -> None:
-    db.execute("DELETE FROM sign_ins WHERE expires <= ?", (now,))
     db.execute(
         "INSERT INTO sign_ins (token_hash, operator, expires) VALUES (?, ?, ?)",
         (token_hash(token), operator_id, now + lifetime),

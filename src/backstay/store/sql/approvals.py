@@ -1,13 +1,13 @@
 """Requests for approval."""
 
-from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import replace
 
 from backstay.protocol.strict_json import Json
 from backstay.store.approvals import Approval
-from backstay.store.sqlite.values import decode, encode
+from backstay.store.sql.connection import Connection
+from backstay.store.sql.values import decode, encode
 
 # How long a request outlives its end, so that the repeats that wait on it learn how it ended.
 AFTERLIFE_SECONDS = 300
@@ -16,7 +16,7 @@ _FIELDS = Approval.__struct_fields__
 _JSON_FIELDS = ("arguments", "sample", "sample_owners", "result")
 _COLUMNS = ", ".join(_FIELDS)
 # `ends` is when it expires, or when it was closed or replaced.
-_OPEN = "NOT closed AND ends > ?"
+_OPEN = "closed = 0 AND ends > ?"
 _PENDING = f"state = 'pending' AND {_OPEN}"
 
 
@@ -62,7 +62,8 @@ def by_id(db: Connection, now: float, approval_id: str) -> Approval | None:
     return found[0] if found else None
 
 
-def pending(db: Connection, now: float) -> list[Approval]:
+def pending(db: Connection) -> list[Approval]:
+    now = db.now()
     return _select(db, now, f"{_PENDING} ORDER BY rowid", now)
 
 
@@ -99,7 +100,9 @@ def answer(db: Connection, now: float, approval_id: str, result: Json | None, cl
 
 def _close(db: Connection, now: float, approval_id: str) -> None:
     db.execute(
-        "UPDATE approvals SET closed = 1, ends = min(ends, ?) WHERE id = ?", (now, approval_id)
+        "UPDATE approvals SET closed = 1, ends = CASE WHEN ends < :now THEN ends ELSE :now END"
+        " WHERE id = :id",
+        {"now": now, "id": approval_id},
     )
 
 

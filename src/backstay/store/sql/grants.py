@@ -1,18 +1,18 @@
 """Grants: who may call which server."""
 
-import json
 import secrets
 from collections.abc import Collection
-from sqlite3 import Connection
 
 from msgspec.structs import astuple
 
 from backstay.store.contract import Grant
+from backstay.store.sql.connection import AMONG, Among, Connection
 from backstay.store.tokens import new_token, token_hash
 
-_COLUMNS = "id, server, user, policy, created, expires, revoked"
-_STANDS = "revoked IS NULL AND (expires IS NULL OR expires > ?)"
-_BY_TOKEN = f"SELECT {_COLUMNS} FROM grants WHERE token_hash = ? AND {_STANDS}"
+COLUMNS = "id, server, user, policy, created, expires, revoked"
+# Takes the time.
+STANDS = "revoked IS NULL AND (expires IS NULL OR expires > ?)"
+_BY_TOKEN = f"SELECT {COLUMNS} FROM grants WHERE token_hash = ? AND {STANDS}"
 
 
 def add(
@@ -27,7 +27,7 @@ def add(
     grant = Grant("g_" + secrets.token_hex(6), server, user, policy, now, expires, None)
     token = new_token()
     db.execute(
-        f"INSERT INTO grants (token_hash, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO grants (token_hash, {COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (token_hash(token), *astuple(grant)),
     )
     return grant, token
@@ -39,20 +39,17 @@ def for_token(db: Connection, now: float, token: str) -> Grant | None:
 
 
 def stands(db: Connection, now: float, grant_id: str) -> bool:
-    found = db.execute(f"SELECT 1 FROM grants WHERE id = ? AND {_STANDS}", (grant_id, now))
+    found = db.execute(f"SELECT 1 FROM grants WHERE id = ? AND {STANDS}", (grant_id, now))
     return found.fetchone() is not None
 
 
 def standing(db: Connection, now: float, ids: Collection[str]) -> set[str]:
-    rows = db.execute(
-        f"SELECT id FROM grants WHERE id IN (SELECT value FROM json_each(?)) AND {_STANDS}",
-        (json.dumps(list(ids)), now),
-    )
+    rows = db.execute(f"SELECT id FROM grants WHERE id {AMONG} AND {STANDS}", (Among(ids), now))
     return {grant_id for (grant_id,) in rows}
 
 
 def every(db: Connection) -> list[Grant]:
-    return [Grant(*row) for row in db.execute(f"SELECT {_COLUMNS} FROM grants ORDER BY rowid")]
+    return [Grant(*row) for row in db.execute(f"SELECT {COLUMNS} FROM grants ORDER BY rowid")]
 
 
 def revoke(db: Connection, now: float, grant_id: str) -> bool:

@@ -1,9 +1,9 @@
 """Pinned tool definitions. Each write gives the rows that it touches a higher revision."""
 
 from collections.abc import Sequence
-from sqlite3 import Connection
 
 from backstay.store.pins import MOST_CHANGES, MOST_PINNED_BYTES, MOST_PINS, Pin
+from backstay.store.sql.connection import Connection
 
 _COLUMNS = "server, tool, digest, definition, per_user, accepted, time"
 _TOOL = "server = ? AND tool = ?"
@@ -15,13 +15,17 @@ def add(db: Connection, now: float, pins: Sequence[Pin]) -> None:
     server = pins[0].server
     following = revision(db, now, server) + 1
     count, size = db.execute(
-        "SELECT count(*), total(length(definition)) FROM pins WHERE server = ?", (server,)
+        "SELECT count(*), coalesce(sum(length(definition)), 0) FROM pins WHERE server = ?",
+        (server,),
     ).fetchone()
     for pin in pins:
-        kept = db.execute(
-            f"SELECT digest, accepted, length(definition) FROM pins WHERE {_TOOL} ORDER BY number",
-            (server, pin.tool),
-        ).fetchall()
+        kept = list(
+            db.execute(
+                f"SELECT digest, accepted, length(definition) FROM pins WHERE {_TOOL}"
+                " ORDER BY number",
+                (server, pin.tool),
+            )
+        )
         if any(digest == pin.digest for digest, _, _ in kept):
             continue
         changes = [(digest, length) for digest, accepted, length in kept if not accepted]
@@ -56,7 +60,7 @@ def accept(db: Connection, now: float, pins: Sequence[Pin]) -> bool:
             f"UPDATE pins SET accepted = 1, revision = ? WHERE {one}", (following[key[0]], *key)
         )
     db.executemany(
-        f"DELETE FROM pins WHERE {_TOOL} AND accepted AND revision < ?",
+        f"DELETE FROM pins WHERE {_TOOL} AND accepted = 1 AND revision < ?",
         [(pin.server, pin.tool, following[pin.server]) for pin in pins if not pin.per_user],
     )
     return True

@@ -1,10 +1,6 @@
 """One write transaction, and the operations in it that span several subjects."""
 
-import time
 from collections.abc import Collection
-from sqlite3 import Connection
-
-from msgspec.structs import replace
 
 from backstay.store.contract import (
     BAD_TICKET,
@@ -18,18 +14,8 @@ from backstay.store.contract import (
     Refusal,
 )
 from backstay.store.snapshots import Sealing
-from backstay.store.sqlite import (
-    activity,
-    approvals,
-    counters,
-    grants,
-    leases,
-    log,
-    snapshots,
-    tickets,
-)
-
-_MOST_PRUNED = 5000
+from backstay.store.sql import approvals, counters, grants, leases, log, snapshots, tickets
+from backstay.store.sql.connection import Connection
 
 
 class Batch:
@@ -38,14 +24,14 @@ class Batch:
     def __init__(self, db: Connection, now: float) -> None:
         self.db = db
         self.now = now
-        self.log = log.Appender(db, now)
-        self.counters = counters.Tally(db)
+        self.log = log.NewRows()
+        self.counters = counters.Tally(lambda slot: counters.read(db, slot))
         self._receipt = Receipt(now)
         self._standing_grants: set[str] = set()
 
     def commit_call(self, entry: Entry, charges: Charges, ticket: str | None) -> Receipt | Refusal:
         if entry.decision == "allow" and (refusal := self._pay(entry.grant, charges, ticket)):
-            self.log.call(replace(entry, decision="deny", rule=refusal.rule))
+            self.log.call(entry, refusal)
             return refusal
         self.log.call(entry)
         return self._receipt
@@ -70,7 +56,7 @@ class Batch:
         else:
             refusal = self._pay(entry.grant, charges, ticket)
         if approval is None:
-            self.log.call(replace(entry, decision="deny", rule=refusal.rule) if refusal else entry)
+            self.log.call(entry, refusal)
         else:
             self.log.outcome(entry.id, "refused" if refusal else "unknown")
         if refusal:
@@ -79,7 +65,7 @@ class Batch:
             approvals.use_up(self.db, self.now, approval)
         if sealing is not None:
             snapshots.seal(self.db, self.now, sealing)
-            leases.renew(self.db, time.time(), holders)  # Sealing can outlast a lease.
+            leases.renew(self.db, self.db.now(), holders)  # Sealing can outlast a lease.
         return self._receipt
 
     def decide_approval(self, approval_id: str, approve: bool, by: str) -> bool:
@@ -88,23 +74,15 @@ class Batch:
             self.log.outcome(approval_id, f"{state} by {by}")
         return decided
 
+    def refund(self, charges: Charges, receipt: Receipt) -> None:
+        self.counters.refund(charges, receipt.time)
+
     def finish_call(self, call_id: str, outcome: str) -> None:
         self.log.outcome(call_id, outcome)
 
     def revoke_grant(self, grant_id: str) -> bool:
         self._standing_grants.discard(grant_id)
         return grants.revoke(self.db, self.now, grant_id)
-
-    def prune(self) -> None:
-        counters.prune(self.db, self.now, _MOST_PRUNED)
-        tickets.prune(self.db, self.now, _MOST_PRUNED)
-
-    def index_log(self) -> None:
-        activity.catch_up(self.db, self.now)
-
-    def flush(self, head: log.Head | None) -> log.Head | None:
-        self.counters.flush()
-        return self.log.flush(head)
 
     def _pay(self, grant_id: str | None, charges: Charges, ticket: str | None) -> Refusal | None:
         if grant_id is not None and grant_id not in self._standing_grants:

@@ -1,10 +1,14 @@
 """Tickets: digests that one later call can use up."""
 
-from sqlite3 import Connection
+from backstay.store.sql.connection import Connection
 
 
 def add(db: Connection, ticket: str, expires: float) -> None:
-    db.execute("INSERT OR REPLACE INTO tickets (digest, expires) VALUES (?, ?)", (ticket, expires))
+    db.execute(
+        "INSERT INTO tickets (digest, expires) VALUES (?, ?)"
+        " ON CONFLICT (digest) DO UPDATE SET expires = excluded.expires",
+        (ticket, expires),
+    )
 
 
 def is_valid(db: Connection, now: float, ticket: str) -> bool:
@@ -14,11 +18,3 @@ def is_valid(db: Connection, now: float, ticket: str) -> bool:
 
 def use_up(db: Connection, ticket: str) -> None:
     db.execute("DELETE FROM tickets WHERE digest = ?", (ticket,))
-
-
-def prune(db: Connection, now: float, most: int) -> None:
-    db.execute(
-        "DELETE FROM tickets WHERE digest IN"
-        " (SELECT digest FROM tickets WHERE expires <= ? LIMIT ?)",
-        (now, most),
-    )

@@ -7,17 +7,17 @@ from collections import OrderedDict
 from contextlib import suppress
 
 from backstay.store.contract import Lease
-from backstay.store.sqlite import leases
-from backstay.store.sqlite.access import Access
+from backstay.store.sql import leases
+from backstay.store.sql.database import Database
 
 RENEW_SECONDS = 1.0
 POLL_SECONDS = 0.01
 
 
 class Turns:
-    def __init__(self, access: Access, loop: asyncio.AbstractEventLoop) -> None:
-        self._access = access
-        self._loop = loop
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._loop = asyncio.get_running_loop()
         self._process = secrets.token_hex(8)
         self._numbers = itertools.count()
         # By key, then by holder. An event is set when its holder comes first.
@@ -25,7 +25,7 @@ class Turns:
         self._timer: asyncio.TimerHandle | None = None
 
     async def acquire(self, key: str, patience: float) -> Lease | None:
-        if patience <= 0 and self.is_leased(key):
+        if patience <= 0 and await self.is_leased(key):
             return None
         lease = Lease(key, f"{self._process}-{next(self._numbers)}")
         held = False
@@ -42,17 +42,17 @@ class Turns:
             return
         if line.pop(lease.holder).is_set():
             # Writes keep their order, so this also undoes a claim that is still on its way.
-            self._access.write_unawaited(leases.leave, lease.holder)
+            self._database.write_unawaited(leases.leave, lease.holder)
         if line:
             next(iter(line.values())).set()
         else:
             del self._lines[lease.key]
 
-    def is_leased(self, key: str) -> bool:
+    async def is_leased(self, key: str) -> bool:
         # A row of our own may be that of a lease that was released a moment ago.
         return key in self._lines or any(
             not holder.startswith(self._process)
-            for holder in self._access.look_up(leases.holders, key)
+            for holder in await self._database.look_up(leases.holders, key)
         )
 
     def close(self) -> None:
@@ -76,8 +76,8 @@ class Turns:
                 return False
         if self._timer is None:
             self._timer = self._loop.call_later(RENEW_SECONDS, self._renew)
-        while not await self._access.write(leases.claim, lease):
-            while self._access.look_up(leases.is_behind, lease):
+        while not await self._database.write(leases.claim, lease):
+            while await self._database.look_up(leases.is_behind, lease):
                 if self._loop.time() >= deadline:
                     return False
                 await asyncio.sleep(POLL_SECONDS)
@@ -86,5 +86,5 @@ class Turns:
     def _renew(self) -> None:
         self._timer = None
         if holders := [next(iter(line)) for line in self._lines.values()]:
-            self._access.write_unawaited(leases.renew, holders)
+            self._database.write_unawaited(leases.renew, holders)
             self._timer = self._loop.call_later(RENEW_SECONDS, self._renew)

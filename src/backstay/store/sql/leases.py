@@ -1,10 +1,9 @@
 """Leases. Each process that wants a key has a row, and the first in line holds the lease."""
 
-import json
 from collections.abc import Collection
-from sqlite3 import Connection
 
 from backstay.store.contract import Lease
+from backstay.store.sql.connection import AMONG, Among, Connection
 
 LIFETIME_SECONDS = 5.0
 
@@ -41,8 +40,8 @@ def holders(db: Connection, now: float, key: str) -> list[str]:
 def renew(db: Connection, now: float, holders: Collection[str]) -> bool:
     """False if any of them has lost its place."""
     renewed = db.execute(
-        "UPDATE leases SET expires = ? WHERE holder IN (SELECT value FROM json_each(?))",
-        (now + LIFETIME_SECONDS, json.dumps(list(holders))),
+        f"UPDATE leases SET expires = ? WHERE holder {AMONG}",
+        (now + LIFETIME_SECONDS, Among(holders)),
     )
     return renewed.rowcount == len(holders)
 

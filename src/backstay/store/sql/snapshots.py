@@ -1,9 +1,7 @@
 """Snapshots, their records, and the journal of their undo."""
 
-import json
 from collections.abc import Sequence
 from contextlib import closing
-from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -16,7 +14,8 @@ from backstay.store.snapshots import (
     Snapshot,
     SnapshotState,
 )
-from backstay.store.sqlite.values import decode, encode
+from backstay.store.sql.connection import AMONG, Among, Connection
+from backstay.store.sql.values import decode, encode
 
 _FIELDS = Snapshot.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
@@ -32,10 +31,11 @@ _PAGE_BYTES = 4_000_000
 
 def seal(db: Connection, now: float, sealing: Sealing) -> None:
     snapshot = replace(sealing.snapshot, time=now, expires=now + sealing.lifetime)
-    key = db.execute(
+    db.execute(
         f"INSERT INTO snapshots ({_COLUMNS}) VALUES (:{', :'.join(_FIELDS)})",
         asdict(snapshot) | {"arguments": encode(snapshot.arguments)},
-    ).lastrowid
+    )
+    (key,) = db.execute("SELECT number FROM snapshots WHERE id = ?", (snapshot.id,)).fetchone()
     # Many rows to a statement, because each one waits for the GIL with the write lock held.
     many = _INSERT + ", ".join([_ROW] * _ROWS_PER_INSERT)
     rows = []
@@ -54,10 +54,10 @@ def by_id(db: Connection, now: float, snapshot_id: str) -> Snapshot | None:
     return found[0] if found else None
 
 
-def matching(db: Connection, now: float, user: str | None, backend: str | None) -> list[Snapshot]:
+def matching(db: Connection, user: str | None, backend: str | None) -> list[Snapshot]:
     given = {k: v for k, v in (("user", user), ("backend", backend)) if v is not None}
-    condition = " AND ".join(f"{column} = ?" for column in given) or "1"
-    return _select(db, now, f"{condition} ORDER BY number DESC", *given.values())
+    condition = " AND ".join(f"{column} = ?" for column in given) or "true"
+    return _select(db, db.now(), f"{condition} ORDER BY number DESC", *given.values())
 
 
 def wanted(db: Connection, now: float) -> list[Snapshot]:
@@ -82,9 +82,9 @@ def page(db: Connection, now: float, snapshot_id: str, after: int) -> list[Saved
     return saved
 
 
-def record_states(db: Connection, now: float, snapshot_id: str) -> dict[RecordState, int]:
+def record_states(db: Connection, snapshot_id: str) -> dict[RecordState, int]:
     query = f"SELECT state, count(*) FROM records WHERE {_OF_SNAPSHOT} GROUP BY state"
-    return dict(db.execute(query, (snapshot_id, now)))
+    return dict(db.execute(query, (snapshot_id, db.now())))
 
 
 def note_overwrites(
@@ -132,8 +132,8 @@ def journal(
     state: RecordState,
     new_id: str | None,
 ) -> bool:
-    these = f"{_OF_SNAPSHOT} AND number IN (SELECT value FROM json_each(?))"
-    values = (snapshot_id, now, json.dumps(list(numbers)))
+    these = f"{_OF_SNAPSHOT} AND number {AMONG}"
+    values = (snapshot_id, now, Among(numbers))
     (kept,) = db.execute(f"SELECT count(*) FROM records WHERE {these}", values).fetchone()
     whole: bool = kept == len(set(numbers))
     if new_id is not None:
@@ -145,19 +145,20 @@ def journal(
     return whole
 
 
-def moved_ids(db: Connection, backend: str, ids: Sequence[str]) -> dict[str, str]:
+def moved_ids(db: Connection, backend: str, ids: Sequence[str], since: float) -> dict[str, str]:
     # A server may give an id out again. So a move continues another only if its snapshot was
     # taken after that one: when ids 1 and 2 come back as 2 and 3, 1 has not become 3.
     query = (
-        "SELECT new_id, snapshot, moved FROM records INDEXED BY records_moved"
-        " CROSS JOIN snapshots ON snapshots.number = snapshot"
-        " WHERE records.id = ? AND snapshot > ? AND time >= ? AND new_id IS NOT NULL"
-        " AND backend = ? ORDER BY moved DESC, snapshot DESC LIMIT 1"
+        "SELECT new_id, snapshot, moved FROM records CROSS JOIN snapshots"
+        " WHERE snapshots.number = snapshot AND records.id = ? AND +snapshot > ? AND time >= ?"
+        " AND new_id IS NOT NULL AND backend = ? AND moved >= ?"
+        " ORDER BY moved DESC, snapshot DESC LIMIT 1"
     )
+    ever_moved = f"SELECT DISTINCT id FROM records WHERE id {AMONG} AND new_id IS NOT NULL"
     moved = {}
-    for first in ids:
+    for (first,) in list(db.execute(ever_moved, (Among(ids),))):
         move = (first, 0, 0.0)
-        while later := db.execute(query, (*move, backend)).fetchone():
+        while later := db.execute(query, (*move, backend, since)).fetchone():
             move = later
         if move[0] != first:
             moved[first] = move[0]

@@ -1,6 +1,6 @@
 """The accounts with which Backstay signs in to servers. The store cannot read them."""
 
-from sqlite3 import Connection
+from backstay.store.sql.connection import Connection
 
 
 def read(db: Connection, now: float, key: str) -> bytes | None:
@@ -12,4 +12,8 @@ def keep(db: Connection, now: float, key: str, sealed: bytes | None) -> None:
     if sealed is None:
         db.execute("DELETE FROM accounts WHERE key = ?", (key,))
     else:
-        db.execute("INSERT OR REPLACE INTO accounts (key, sealed) VALUES (?, ?)", (key, sealed))
+        db.execute(
+            "INSERT INTO accounts (key, sealed) VALUES (?, ?)"
+            " ON CONFLICT (key) DO UPDATE SET sealed = excluded.sealed",
+            (key, sealed),
+        )

@@ -1,0 +1,68 @@
+"""Counters: how much each key has spent in each window."""
+
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from backstay.store import windows
+from backstay.store.contract import Charges, Refusal
+from backstay.store.sql.connection import Connection
+
+# A window's length, the counter's key, and the window's end. Counters are locked in this order.
+Slot = tuple[int, str, int]
+# Some charges, and the time of their windows if that is not now.
+Touched = tuple[Charges, float | None]
+UNTOUCHED: Touched = ({}, None)
+
+
+class Tally:
+    """The counters of one transaction. Each is written once, however many calls charge it."""
+
+    def __init__(self, read: Callable[[Slot], Decimal]) -> None:
+        self._read = read
+        self.changed: dict[Slot, Decimal] = {}
+
+    def spend(self, charges: Charges, now: float) -> Refusal | None:
+        """Spend all of the charges, or none."""
+        totals = {}
+        for key, charge in charges.items():
+            slot = (charge.window, key, windows.window_end(charge.window, now))
+            total = windows.charged(self._total(slot), charge, now)
+            if isinstance(total, Refusal):
+                return total
+            if charge.amount:
+                totals[slot] = total
+        self.changed.update(totals)
+        return None
+
+    def refund(self, charges: Charges, spent_at: float) -> None:
+        for slot, charge in zip(slots(charges, spent_at), charges.values(), strict=True):
+            if charge.amount:
+                self.changed[slot] = windows.refunded(self._total(slot), charge)
+
+    def _total(self, slot: Slot) -> Decimal:
+        total = self.changed.get(slot)
+        return self._read(slot) if total is None else total
+
+
+def slots(charges: Charges, time: float) -> Iterable[Slot]:
+    return ((c.window, key, windows.window_end(c.window, time)) for key, c in charges.items())
+
+
+def check(db: Connection, now: float, charges: Charges) -> Refusal | None:
+    return Tally(lambda slot: read(db, slot)).spend(charges, now)
+
+
+def read(db: Connection, slot: Slot) -> Decimal:
+    row = db.execute(
+        "SELECT total FROM counters WHERE seconds = ? AND key = ? AND ends = ?", slot
+    ).fetchone()
+    return windows.ZERO if row is None else Decimal(row[0])
+
+
+def write(db: Connection, tally: Tally) -> None:
+    if tally.changed:
+        db.executemany(
+            "INSERT INTO counters (seconds, key, ends, total) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (ends, seconds, key) DO UPDATE SET total = excluded.total",
+            [(*slot, str(total)) for slot, total in tally.changed.items()],
+        )

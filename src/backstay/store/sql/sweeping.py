@@ -1,0 +1,101 @@
+"""Remove what has expired, in small steps, from the store's opening until it closes."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from backstay.store.contract import StoreError
+from backstay.store.sql import activity, pruning
+from backstay.store.sql.approvals import AFTERLIFE_SECONDS
+from backstay.store.sql.connection import Connection
+from backstay.store.sql.database import PAUSE_SECONDS, Database
+from backstay.store.windows import GRACE_SECONDS
+
+SWEEP_SECONDS = 10.0
+CLOSING_SECONDS = 5.0
+# A clock that gains this much between two sweeps is not believed until as long again has passed.
+JUMP_SECONDS = GRACE_SECONDS
+_LEAST_INDEXED = 1000  # Fewer new rows wait until somebody searches the log.
+
+# A table, its key, which of its rows are due at :now, and how many of them go in one step.
+_DUE = (
+    (
+        "records",
+        "snapshot, number",
+        "snapshot IN (SELECT number FROM snapshots WHERE expires <= :now)",
+        2000,
+    ),
+    (
+        "snapshots",
+        "number",
+        "expires <= :now AND NOT EXISTS (SELECT 1 FROM records WHERE snapshot = snapshots.number)",
+        500,
+    ),
+    ("approvals", "id", f"ends <= :now - {AFTERLIFE_SECONDS}", 200),
+    ("leases", "place", "expires <= :now - 3600", 2000),
+    ("counters", "ends, seconds, key", f"ends < CAST(:now AS BIGINT) - {GRACE_SECONDS}", 2000),
+    ("tickets", "digest", "expires <= :now", 2000),
+    ("sign_ins", "token_hash", "expires <= :now", 2000),
+)
+
+
+class Sweeper:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._closing = asyncio.Event()
+        self._unscrubbed = False
+        self._lead: float | None = None  # Of the store's clock over one that cannot be set.
+        self._doubted_until = -float("inf")
+        self._task = asyncio.create_task(self._sweep_until_closed())
+
+    async def close(self) -> None:
+        """Let a sweep end first, because short commands may be all that opens this store."""
+        self._closing.set()
+        try:
+            await asyncio.wait([self._task], timeout=CLOSING_SECONDS)
+        finally:
+            self._task.cancel()
+
+    async def _sweep_until_closed(self) -> None:
+        while True:
+            with suppress(StoreError):  # The next sweep tries again.
+                await self._sweep()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SWEEP_SECONDS):
+                    await self._closing.wait()
+                    return
+
+    async def _sweep(self) -> None:
+        database = self._database
+        now = await database.look_up(lambda _, now: now)
+        if not self._believes(now):
+            return
+        while await database.look_up(lambda db, _: _any_due(db, now)):
+            await database.writer.run(lambda batch: _remove_due(batch.db, now))
+            self._unscrubbed = True
+            await asyncio.sleep(PAUSE_SECONDS)
+        if self._unscrubbed:
+            self._unscrubbed = not await database.scrub()
+        if not self._closing.is_set():
+            await activity.index(database, _LEAST_INDEXED)
+
+    def _believes(self, now: float) -> bool:
+        steady = time.monotonic()
+        if self._lead is not None and now - steady > self._lead + JUMP_SECONDS:
+            self._doubted_until = steady + JUMP_SECONDS
+        self._lead = now - steady
+        return steady >= self._doubted_until
+
+
+def _any_due(db: Connection, now: float) -> bool:
+    return pruning.is_due(db, now) or any(
+        db.execute(f"SELECT 1 FROM {table} WHERE {due} LIMIT 1", {"now": now}).fetchone()
+        for table, _, due, _ in _DUE
+    )
+
+
+def _remove_due(db: Connection, now: float) -> None:
+    for table, key, due, most in _DUE:
+        rows = f"SELECT {key} FROM {table} WHERE {due} LIMIT {most}"
+        db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({rows})", {"now": now})
+    pruning.prune(db, now)
