@@ -53,8 +53,8 @@ class Account:
             await self._renew(refused)
             if self.tokens and self.tokens.access == refused:
                 self._check_renewal()
-            # A server that refuses every token must not cause a renewal with each request.
-            self._next_renewal = max(self._next_renewal, time.monotonic() + 1)
+            else:  # A server that refuses every token must not cause a renewal with each request.
+                self._next_renewal = time.monotonic() + 1
         return self.tokens.access if self.tokens else None
 
     async def read(self) -> None:
