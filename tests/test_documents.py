@@ -42,6 +42,11 @@ def test_surrogate_pairs_make_one_character():
     )
 
 
+@pytest.mark.parametrize("key", ['"<<"', "'<<'"])
+def test_a_quoted_merge_key_is_text(key):
+    assert parse(f"a: {{{key}: {{b: 1}}}}").value == {"a": {"<<": {"b": 1}}}
+
+
 def test_aliases_and_merges_expand():
     node = parse("a: &x {p: 1, q: 2}\nb: *x\nc: {<<: *x, q: 3}")
     assert node.value == {"a": {"p": 1, "q": 2}, "b": {"p": 1, "q": 2}, "c": {"p": 1, "q": 3}}

@@ -102,7 +102,7 @@ def test_any_name_stays_one_name_in_a_written_policy(name, description):
     schema = {"properties": {"user_id": {}}}
     tool = {"name": name, "description": description, "inputSchema": schema}
     record = make_record(name, {name: tool})
-    unlistable = name in ("*", "<<") or not name.strip()
+    unlistable = name == "*" or not name.strip()
     assert list(record["policy"]["tools"]) == ([] if unlistable else [name])
     for file in ("p.yaml", "p.JSON"):
         data = policy_file(record, file)

@@ -18,6 +18,7 @@ class _Part(Struct):
     size: int = 1
     depth: int = 0
     key: Node | None = None  # In an open map, the key that waits for its value.
+    merges: bool = False
 
 
 class Builder:
@@ -50,9 +51,13 @@ class Builder:
         self._anchors.pop(anchor or "", None)
         self._open.append(_Part(node, anchor, depth=1))
 
-    def close(self, merge: bool = False) -> None:
+    def expect_merge(self) -> None:
+        """The open map's `<<` is YAML's merge key, and not text."""
+        self._open[-1].merges = True
+
+    def close(self) -> None:
         part = self._open.pop()
-        if merge and isinstance(part.node.children, dict) and "<<" in part.node.children:
+        if part.merges and isinstance(part.node.children, dict):
             _merge(part.node, part.node.children)
         self._add(part)
 

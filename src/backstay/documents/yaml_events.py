@@ -47,13 +47,15 @@ def _feed(event: Any, line: int, builder: Builder) -> None:
     if getattr(event, "tag", None) is not None:
         raise builder.error(line, "YAML tags are not supported. If this is text, quote it.")
     if isinstance(event, events.ScalarEvent):
+        if event.value == "<<" and event.style is None and builder.wants_key():
+            builder.expect_merge()
         is_text = event.style is not None or builder.wants_key()
         value = event.value if is_text else _plain(event.value)
         builder.scalar(line, value, len(event.value) or 1, event.anchor)
     elif isinstance(event, events.CollectionStartEvent):
         builder.open(line, isinstance(event, events.MappingStartEvent), event.anchor)
     elif isinstance(event, events.CollectionEndEvent):
-        builder.close(merge=True)
+        builder.close()
     elif isinstance(event, events.AliasEvent):
         builder.alias(line, event.anchor)
     elif isinstance(event, events.DocumentStartEvent) and builder.root is not None:

@@ -170,7 +170,7 @@ def _policy(tools: list[Json], profile: str | None) -> Json:
         tool["name"]: recommend.entry_for(tool["name"], tool["category"], tool["undoable"])
         for tool in tools
         # No policy can list such a name, so the default denies it.
-        if tool["name"].strip() and tool["name"] not in ("*", "<<")
+        if tool["name"].strip() and tool["name"] != "*"
     }
     named = {"profile": profile} if profile else {}
     return {"version": "1", "default": "deny", **named, "tools": entries}
