@@ -123,3 +123,11 @@ def test_the_official_sdk_lists_the_same_tools_in_both_eras(backstay):
         client = backstay.run("--name", "notes", "--", *EXAMPLE_SERVER, "notes.db")
         assert "add_memory" in names(Peer(client if modern else client.initialize(), modern))
     assert waiting(backstay) == []
+
+
+def test_of_a_name_that_is_listed_twice_only_the_first_is_shown_and_judged(backstay):
+    first = tool("thing", "Delete a note.")
+    peer = Changing(backstay, first, tool("thing", "Get a note.")).run(default="recommended")
+    assert peer.result("tools/list")["tools"] == [first]
+    assert rule(peer, "thing") == "/tools/thing/action"
+    assert waiting(backstay) == []

@@ -40,7 +40,11 @@ async def without_withheld(policy: Policy, catalog: Catalog, pins: ServerPins, p
     """Pin one page of a client's listing, and take out the tools that are withheld."""
     if not isinstance(page.get("tools"), list):
         return page  # The screen refuses it.
-    tools = [t for t in page["tools"] if isinstance(t, dict) and isinstance(t.get("name"), str)]
+    by_name: dict[str, Json] = {}
+    for tool in page["tools"]:
+        if isinstance(tool, dict) and isinstance(tool.get("name"), str):
+            by_name.setdefault(tool["name"], tool)  # The one that calls are judged by.
+    tools = list(by_name.values())
     catalog.compare(tools)
     await _see(pins, tools)
     return {**page, "tools": [tool for tool in tools if not pins.withholds(policy, tool)]}

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstay.documents import Node, decode, parse_json, read_bytes, read_document
+from backstay.documents.node import quoted
 from backstay.errors import BadInput
 from backstay.policy.decide import decide
 from backstay.policy.decision import Call, Decision, Verdict
@@ -72,14 +73,15 @@ def read_tools(path: Path) -> dict[str, Json]:
             node = node.entries().get(wrapper, node)
     if not isinstance(node.value, list):
         raise node.error('a saved tools/list result looks like {"tools": [...]}.')
-    tools = {}
+    tools: dict[str, Json] = {}
     for tool in node.items():
         fields = tool.entries()
         if "name" not in fields:
             raise tool.error('the key "name" is missing.')
         if "inputSchema" in fields:
             fields["inputSchema"].entries()  # Raises unless it is a map.
-        tools[fields["name"].text()] = tool.value
+        if tools.setdefault(name := fields["name"].text(), tool.value) != tool.value:
+            raise tool.error(f"{quoted(name)} is listed twice, with different definitions.")
     return tools
 
 

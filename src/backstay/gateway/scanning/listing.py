@@ -66,13 +66,16 @@ async def _tools(link: Link) -> dict[str, Json]:
     if link.era is None:
         raise Rejected(greeting["error"])
     try:
-        return await link.catalog.tools(link.era)
+        tools = await link.catalog.tools(link.era)
     except Rejected as refusal:
         offers = greeting["result"].get("capabilities")
         offers_none = isinstance(offers, dict) and "tools" not in offers
         if offers_none and refusal.error["code"] == messages.METHOD_NOT_FOUND:
             return {}
         raise
+    if link.catalog.is_ambiguous:  # A client may show the model the one that was not rated.
+        raise BackendError("The server lists a tool twice, with different definitions.")
+    return tools
 
 
 @contextmanager

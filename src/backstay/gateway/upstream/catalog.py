@@ -20,6 +20,7 @@ class Catalog:
     def __init__(self, ask: Callable[[Json], Awaitable[Json]]) -> None:
         self._ask = ask
         self._tools: dict[str, Json] = {}
+        self.is_ambiguous = False  # A name has two definitions. Only the first counts.
         self._read_at: float | None = None
         self._changes = 0
         self._reading = asyncio.Lock()
@@ -56,7 +57,7 @@ class Catalog:
     async def _read(self, like: Json) -> dict[str, Json]:
         tools = ToolList()
         params: Json = {}
-        size = 0
+        size, self.is_ambiguous = 0, False
         for _ in range(MAX_PAGES):
             reply = await self._ask(messages.request("tools/list", params, like))
             if "error" in reply:
@@ -68,7 +69,7 @@ class Catalog:
                 break
             for tool in page:
                 if isinstance(tool, dict) and isinstance(tool.get("name"), str):
-                    tools[tool["name"]] = tool
+                    self.is_ambiguous |= tools.setdefault(tool["name"], tool) != tool
             if (cursor := reply["result"].get("nextCursor")) in (None, ""):
                 return tools
             params = {"cursor": cursor}
