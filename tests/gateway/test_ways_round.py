@@ -13,6 +13,7 @@ from tests.gateway.peers import (
     notice,
 )
 from tests.gateway.rig import FOREVER, bridges
+from tests.support.harness import ALLOW_ALL
 from tests.support.wire import decision_of, text_of
 
 FORBIDDEN, UPSTREAM_FAILED = -31003, -31001
@@ -278,3 +279,12 @@ def test_a_look_alike_of_an_argument_that_a_rule_reads_is_refused(guarded):
     assert decision_of(guarded.call(name="move", arguments={"to": {"id": "y", "ID": "x"}}))
     assert decision_of(guarded.call(name="move", arguments={"TO": {"id": "x"}}))
     assert not decision_of(guarded.call(name="move", arguments={"to": {"id": "y"}}))
+
+
+def test_under_isolate_a_server_of_many_users_cannot_log_to_one(rig):
+    """Its log may quote a record that a look-up of Backstay's has found to be somebody else's."""
+    peer = rig.run(policy=ALLOW_ALL | {"profile": "mem0", "isolate": True}).greet()
+    steps = [("send", notice("message", level="debug", data="Found bob's record"))]
+    peer.result("ping", *steps, ("send", notice("tools/list_changed")))
+    peer.heard("tools/list_changed")
+    assert "bob" not in str(peer.unread)

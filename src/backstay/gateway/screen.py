@@ -160,6 +160,9 @@ def allows_notice(policy: Policy, notice: Json) -> bool:
     if notice["method"] == "notifications/resources/updated":
         uri = params_of(notice).get("uri")
         return isinstance(uri, str) and policy.allows_resource(uri)
+    if notice["method"] == "notifications/message" and policy.isolate:
+        # It may quote anybody's record, such as one that a look-up of ours has just read.
+        return policy.profile is not None and not policy.profile.has_users
     return notice["method"] in _SERVER_NOTICES
 
 
