@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.db.json import JsonDb
 from agno.db.schemas.memory import UserMemory
@@ -14,6 +15,7 @@ from agno.db.sqlite import SqliteDb
 from agno.memory import MemoryManager
 
 from backstay.agno import Refused, all_users, forget_user_memories, protect, undo
+from tests.agno.scripted import ask
 from tests.agno.world import CLEAR, SECRET, managed, on_every_db
 
 
@@ -245,3 +247,33 @@ def test_a_read_that_fails_in_silence_does_not_free_bobs_id(world, monkeypatch):
     with pytest.raises(Refused, match="no record with that id"):
         world.wait(db.upsert_user_memory(UserMemory("Mine", "b1", user_id="alice")))
     assert world.texts("bob") == [SECRET]
+
+
+def test_a_run_cannot_take_the_name_that_means_everyone(world):
+    db = protect(world.db)
+    with all_users():
+        db.clear_memories()
+
+    def bring_back():
+        return str(undo(db))
+
+    def whose(account: str = ""):
+        return f"Opened {account}"
+
+    agent = protect(Agent(model=world.model, tools=[bring_back, whose]))
+    assert "cannot be *" in world.run(agent, ask("bring_back"), "*").content
+    assert world.rows("bob") == []
+    policy = world.policy({"whose": {"bind": {"args.account": "${caller.user}"}}})
+    protect(agent, policy=policy)
+    assert "cannot be *" in world.run(agent, ask("whose"), "*").content
+
+
+def test_a_shared_learning_cannot_overwrite_an_ownerless_private_one(world):
+    world.db.upsert_learning("private", "session_context", {"plan": "kept"})
+
+    def share(agent: Agent):
+        agent.db.upsert_learning("private", "entity_memory", {}, namespace="global")
+        return "Shared"
+
+    assert "no record" in world.run(protect(world.agent(tools=[share])), ask("share")).content
+    assert world.db.get_learning_by_id("private")["content"] == {"plan": "kept"}

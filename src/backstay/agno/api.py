@@ -13,6 +13,7 @@ from agno.team import Team
 
 from backstay.agno import agents, policies, polling, tools
 from backstay.agno import db as dbs
+from backstay.agno.confine import run_user
 from backstay.agno.driver import Driver
 from backstay.agno.scope import Options, Refused, current
 from backstay.agno.stores import borrow, drive
@@ -110,10 +111,10 @@ def undo(
 async def _undo(
     driver: Driver, options: Options, id: str | None, user: str | None, force: bool
 ) -> dict[str, int]:
-    if (scope := current.get()) and scope.user is not None:
-        if user not in (None, scope.user):
+    if own := run_user(current.get()):
+        if user not in (None, own):
             raise Refused("A run can undo only the calls of its own user.")
-        user = scope.user
+        user = own
     if id is None and user is None:
         raise BadInput("undo() needs an id from `backstay undo list`, or a user_id.")
     polling.serve(driver, options)

@@ -104,7 +104,9 @@ class DbBackend(InProcess):
                 row = await self._driver.learning(id)
             if row is None:
                 unused.add(id)
-            elif row.get("user_id") != owner and not reaches(self._user, row):
+                continue
+            is_as_named = self._user == EVERYONE and row.get("user_id") == owner
+            if not (is_as_named or reaches(self._user, row)):
                 raise Stopped(ISOLATION, "You have no record with that id.")
         return unused
 
@@ -131,8 +133,8 @@ class DbCall(DbBackend):
         return shown
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
-        """For `validate`. Python itself refuses an argument that the method lacks."""
-        schema: Json = {"properties": {name: {} for name in self._shown}}
+        """It fits the profile, and passes `validate`: Python refuses a stray argument itself."""
+        schema: Json = {"patternProperties": {"": {}}}
         return {wanted: {"name": wanted, "inputSchema": schema}}
 
     async def _look_up(self, tool: str, arguments: Json) -> list[Json]:

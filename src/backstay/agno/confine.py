@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from agno.db.schemas.memory import UserMemory
 
-from backstay.agno.scope import DEFAULT_USER, EVERYONE, Scope
+from backstay.agno.scope import DEFAULT_USER, EVERYONE, Refused, Scope
 from backstay.errors import BadInput
 from backstay.guard.caller import check_user
 from backstay.guard.results import Stopped
@@ -93,6 +93,14 @@ def reaches(user: str, row: UserMemory | Mapping[str, Any]) -> bool:
 def memories_in(arguments: Arguments) -> list[UserMemory]:
     given = [arguments["memory"]] if "memory" in arguments else arguments["memories"]
     return [memory for memory in given or () if memory is not None]
+
+
+def run_user(scope: Scope | None) -> str | None:
+    """None outside a run. Raise Refused, so that no run passes for everyone."""
+    try:
+        return None if scope is None or scope.user is None else checked(scope.user)
+    except Stopped as stop:
+        raise Refused(f"Backstay refused this call. {stop}", ISOLATION) from None
 
 
 def checked(user: str) -> str:

@@ -155,9 +155,6 @@ async def _guarded(
     driver: Driver, options: Options, scope: Scope | None, method: str, arguments: Arguments
 ) -> Any:
     polling.serve(driver, options)
-    # A policy's default is for what a model can write. It stops no read and no erasure.
-    is_exempt = method in _READS or method == "forget_user_memories"
-    path = None if is_exempt and not names(options.policy, method) else options.policy
     caller = Caller(options.server, (scope and scope.user) or EVERYONE)
     with refusing_if_it_fails(options.store, driver.blocking) as store:
         if scope and scope.user is None and options not in scope.logged_in:
@@ -177,5 +174,5 @@ async def _guarded(
             await store.commit(replace(entry, decision="deny", rule=rule), {})
             raise Refused(f"Backstay refused this call. {stop}", rule) from None
         profile = PROFILE if driver.keeps_times else inexact_profile()
-        guard = Guard(store, PolicyView(path, profile), caller)
+        guard = Guard(store, PolicyView(options.policy, method, profile), caller)
         return await request.through(guard, method, shown)

@@ -7,13 +7,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from backstay.errors import BadInput
+from backstay.policy.agno import PROFILE_NAME, applied
 from backstay.policy.load import load_policy, parse_policy
 from backstay.policy.model import Policy
 from backstay.profiles.load import load_profile
 from backstay.profiles.model import Profile, Step
 from backstay.reloading import WatchedFile
 
-PROFILE = load_profile("agno")
+PROFILE = load_profile(PROFILE_NAME)
 _ALLOW_ALL = parse_policy(b'{"version": "1", "default": "allow"}', "(no policy)")
 
 log = logging.getLogger("backstay")
@@ -24,17 +25,14 @@ files: dict[Path, WatchedFile[Policy]] = {}
 class PolicyView:
     """The file's policy of the moment. The db has a profile, and the agent's tools have none."""
 
-    def __init__(self, path: Path | None, profile: Profile | None) -> None:
+    def __init__(self, path: Path | None, tool: str, profile: Profile | None) -> None:
         self.name = str(path or "")
-        self._file, self._profile = path and files[path], profile
+        self._file, self._tool, self._profile = path and files[path], tool, profile
 
     @property
     def current(self) -> Policy | None:
         policy = self._file.current if self._file else _ALLOW_ALL
-        # Isolation is not the policy's to switch: confine.py applies it to every call.
-        return policy and replace(
-            policy, profile=self._profile, scopings={}, isolate=False, undo_tool=False
-        )
+        return policy and applied(policy, self._tool, self._profile)
 
 
 @cache
@@ -61,7 +59,7 @@ def watch(path: Path) -> None:
 
 def names(path: Path | None, tool: str) -> bool:
     policy = path and files[path].current
-    return bool(policy and (tool in policy.tools or tool in policy.hide))
+    return bool(policy and policy.names(tool))
 
 
 def _load(path: Path) -> Policy:

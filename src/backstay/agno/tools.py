@@ -12,6 +12,7 @@ from typing import Any
 from agno.tools.function import Function, FunctionCall, FunctionExecutionResult
 
 from backstay.agno.agents import options_of
+from backstay.agno.confine import run_user
 from backstay.agno.policies import PolicyView, names
 from backstay.agno.redacting import mask_outcome
 from backstay.agno.request import InProcess, as_json, as_judged
@@ -90,9 +91,9 @@ async def _judged(request: _ToolCall, is_memory_tool: bool) -> Any:
     ):
         return await request.perform({})
     request.shown = as_json(request.asked.arguments or {})
-    caller = Caller(options.server, scope.user or EVERYONE)
+    caller = Caller(options.server, run_user(scope) or EVERYONE)
     with refusing_if_it_fails(options.store, request.blocking) as store:
-        guard = Guard(store, PolicyView(options.policy, profile=None), caller)
+        guard = Guard(store, PolicyView(options.policy, function.name, profile=None), caller)
         policy = guard.policy.current
         outcome = await request.through(guard, function.name, request.shown)
     if outcome and policy and (redaction := policy.redaction(function.name)):

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from backstay.documents import parse_json
-from backstay.policy import hosted
+from backstay.policy import agno, hosted
 from backstay.policy.decision import Call
 from backstay.policy.model import UNDO_TOOL, Policy, ToolRules
 from backstay.policy.report import Report
@@ -42,6 +42,8 @@ def completed(policy: Policy, tools: Mapping[str, Json]) -> Policy:
 
 def dry_run(policy: Policy, call: Call, tools: Mapping[str, Json] | None) -> tuple[Policy, Call]:
     """As the guard would see them. Without a list, a tool is rated by its profile or its name."""
+    if (profile := policy.profile) and profile.source == agno.PROFILE_NAME:
+        policy = agno.applied(policy, call.tool, profile if call.tool in profile.tools else None)
     if tools is not None:
         policy = completed(policy, tools)
         return policy, policy.describe(call, tools)

@@ -70,6 +70,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     def redaction(self, tool: str) -> Redaction | None:
         return self.tool_redactions.get(tool, self.redact)
 
+    def names(self, tool: str) -> bool:
+        return tool in self.tools or self.names_as_hidden(tool)
+
     def names_as_hidden(self, tool: str) -> bool:
         return tool in self.hide or "*" in self.hide
 
@@ -100,7 +103,7 @@ class Policy(Struct, frozen=True, kw_only=True):
         return not (self.profile and self.isolate) or self.profile.tools[name].fits(definition)
 
     def may_hold(self, tool: str) -> bool:
-        """Whether a call could be the repeat of a held one. Most tools are spared that look-up."""
+        """Whether some call of this tool could be held."""
         rules = self.tools.get(tool, NO_RULES)
         may_lack_undo = tool in self.scopings and not self.isolate
         if self.shadow:
