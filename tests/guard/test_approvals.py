@@ -5,6 +5,7 @@ import pytest
 
 from backstay.guard.backend import BackendError
 from backstay.guard.rounds import Round
+from backstay.store.activity import CHANGES
 from tests.guard.host import drive
 from tests.guard.server import profile
 from tests.support.waiting import wait_until
@@ -253,3 +254,41 @@ def test_a_held_call_gives_up_waiting_and_its_request_stays(host):
     assert request_of(host.call("wipe")) == host.pending()[0].id
     assert host.pending()[0].expires > began + 600
     assert "Waiting for a person to approve this call." in host.progress
+
+
+@pytest.mark.parametrize("edit", [{}, {"tools": HELD, "shadow": True}])
+def test_an_edit_that_lifts_the_hold_does_not_run_an_unheard_call_again(host, server, edit):
+    host.call("wipe")
+    host.decide()
+    unheard = host.call("wipe", heard=False)
+    host.configure(**edit)
+    server.fill("alice", 1)
+    assert host.call("wipe") == unheard
+    assert len(server.rows) == 1
+    assert decision_of(host.call("wipe")) is None
+    assert server.rows == {}
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_an_edit_that_lifts_the_hold_lets_the_call_go_and_leaves_no_approval(host, approved):
+    held = {"list": {"action": "require_approval"}}
+    host.configure(held)
+    host.call("list")
+    if approved:
+        host.decide()
+    host.configure()
+    assert decision_of(host.call("list")) is None
+    host.configure(held)
+    assert request_of(host.call("list"))
+
+
+@pytest.mark.parametrize("state", ["", "0a1b.0", f"{CHANGES}.0"])
+def test_a_made_up_round_does_not_hide_a_refusal_from_the_log(host, state):
+    for tool in ("wipe", "unprofiled"):
+        host.call(tool, round=Round.from_state(state))
+    entries = [call.entry for call in host.log()]
+    assert [(e.tool, e.decision, e.rule) for e in entries if e.parent is None] == [
+        ("wipe", "deny", "(bad request state)"),
+        ("unprofiled", "deny", "(hidden)"),
+    ]
+    assert CHANGES not in [entry.parent for entry in entries]

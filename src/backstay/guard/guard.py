@@ -9,7 +9,7 @@ from backstay.guard.attempt import Attempt
 from backstay.guard.backend import PolicySource, Request
 from backstay.guard.caller import Caller
 from backstay.guard.entries import new_entry
-from backstay.guard.hold import Hold
+from backstay.guard.hold import Hold, may_be_repeat
 from backstay.guard.pins import ServerPins
 from backstay.guard.plan import make_plan
 from backstay.guard.results import Stopped, refused
@@ -58,7 +58,7 @@ async def _live(attempt: Attempt) -> Json:
         if policy and policy.recommends:
             policy = await admit(attempt)
         # Before any rule, the repeat of a held call joins it.
-        if policy and policy.may_hold(attempt.tool) and not attempt.round:
+        if policy and may_be_repeat(attempt, policy):
             hold = await Hold.join(attempt, policy)
         while True:  # After an approval, the call is planned again.
             with Turns(attempt.store) as turns:
@@ -79,7 +79,8 @@ async def _live(attempt: Attempt) -> Json:
         if hold and hold.approval:
             attempt.store.finish(attempt.entry.id, f"refused by {stop.refusal.rule}")
         else:
-            denied = replace(attempt.entry, decision="deny", rule=stop.refusal.rule)
+            # Without a parent, or a made-up round would keep it out of the usual log.
+            denied = replace(attempt.entry, decision="deny", rule=stop.refusal.rule, parent=None)
             await attempt.store.commit(denied, {})
         refusal = stop.refusal
         if policy and (redaction := policy.redaction(attempt.tool)):  # It may quote the server.

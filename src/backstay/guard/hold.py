@@ -21,6 +21,15 @@ POLL_SECONDS = 0.1
 SAMPLE_RECORDS = 5
 SAMPLE_BYTES = 2000
 
+_once_held: set[tuple[str, str]] = set()  # Servers and tools. An edit may have lifted the hold.
+
+
+def may_be_repeat(attempt: Attempt, policy: Policy) -> bool:
+    """Of a held call. Most calls are spared that look-up."""
+    if attempt.round or policy.always_refuses(attempt.tool):
+        return False
+    return policy.may_hold(attempt.tool) or (attempt.caller.server, attempt.tool) in _once_held
+
 
 class Hold:
     def __init__(self, attempt: Attempt, policy: Policy, key: str) -> None:
@@ -36,7 +45,9 @@ class Hold:
         backend = await backend_id(store, caller.server, attempt.request, policy.profile)
         call = [backend, caller.grant, caller.user, attempt.tool, attempt.arguments]
         hold = cls(attempt, policy, hashlib.sha256(canonical(call)).hexdigest())
-        if approval := await store.open_approval(hold._key):
+        approval = await store.open_approval(hold._key)
+        # Once a hold is lifted nobody is waited for, but an approval still serves one run only.
+        if approval and (policy.may_hold(attempt.tool) or approval.state in ("approved", "used")):
             await hold._enter(approval, attempt.entry.id)
         return hold
 
@@ -112,6 +123,7 @@ class Hold:
             rule=approval.rule,
             affected=approval.affected,
         )
+        _once_held.add((held.server, held.tool))
         await self._store.commit(held, {})
         if self.approval:
             self._store.finish(self._attempt.entry.id, "replaced")

@@ -28,7 +28,9 @@ class Round(NamedTuple):
     def from_state(cls, state: str) -> "Round":
         """Any text gives a Round; only one that we issued has a ticket in the store."""
         first_call, nonce, server_state, *_ = [*state.split(".", 2), None, None]
-        return cls(first_call or "", nonce or "", server_state)
+        if not (first_call and first_call.isalnum()):  # The log gets it as a parent.
+            first_call = ""
+        return cls(first_call, nonce or "", server_state)
 
     @property
     def state(self) -> str:

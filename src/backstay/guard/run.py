@@ -10,6 +10,7 @@ from backstay.guard import look, shadow
 from backstay.guard.attempt import Attempt
 from backstay.guard.backend import BackendError, NotSent, Rejected
 from backstay.guard.change import Change
+from backstay.guard.entries import new_id
 from backstay.guard.hold import Hold
 from backstay.guard.plan import Plan
 from backstay.guard.results import refused
@@ -52,6 +53,9 @@ async def run(attempt: Attempt, plan: Plan, turns: Turns, hold: Hold | None) -> 
         if isinstance(receipt := await commit(entry, {}), Refusal):
             store.finish(attempt.entry.id, f"refused by {receipt.rule}")
     if isinstance(receipt, Refusal):
+        if attempt.round:  # Its row is under whatever call the agent named, where nobody looks.
+            own = replace(entry, id=new_id(), decision="deny", rule=receipt.rule, parent=None)
+            await store.commit(own, {})
         return refused(receipt)
 
     outcome, result = "cancelled", None
