@@ -2,11 +2,17 @@
 
 import json
 
+import pytest
+
+from tests.gateway.changing import Changing, rule
+from tests.support.harness import ALLOW_ALL
 from tests.support.waiting import wait_clear_of_window_edge
 from tests.support.wire import decision_of, text_of
 
 REEMBED_POLICY = "policies/hosted-json/execute-memory_reembed.json"
 TOOLS = "tool-lists/claude-memory.json"
+REEMBED = "memory_reembed"
+UNKNOWN_METHOD = {"error": {"code": -32601, "message": "Method not found"}}
 
 
 def test_each_grant_gets_ten_calls_a_minute(backstay, protect, recording_server, shared_data):
@@ -66,3 +72,17 @@ def test_each_invalid_policy_is_refused_by_name(backstay, shared_data):
 def test_every_recorded_decision_holds(backstay, shared_data):
     done = backstay("policy", "test", shared_data / "policies/decisions.jsonl")
     assert "58" in done.stdout
+
+
+@pytest.mark.parametrize("listing", [UNKNOWN_METHOD, {"result": {"tools": [{"name": REEMBED}]}}])
+@pytest.mark.parametrize("published", [False, True])
+def test_a_minimal_server_needs_no_schemas_nor_a_list(backstay, shared_data, published, listing):
+    policy = json.loads((shared_data / REEMBED_POLICY).read_bytes()) if published else ALLOW_ALL
+    server = Changing(backstay)
+    server.answer(listing)
+    peer = server.run(**policy)
+    assert rule(peer, REEMBED) is None
+    assert server.count("tools/list") == 0
+    assert listing.items() <= peer.request("tools/list").items()
+    assert rule(peer, REEMBED) is None
+    assert rule(peer, "other") == ("(default deny)" if published else None)
