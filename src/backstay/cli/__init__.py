@@ -23,6 +23,7 @@ COMMANDS = (
     "operators",
     "purge",
     "log",
+    "store",
     "agno",
 )
 

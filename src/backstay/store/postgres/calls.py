@@ -90,10 +90,11 @@ class Commits(Lane[Call | Outcome]):
             for _ in range(_ROUNDS):
                 if (results := await self._try(jobs, found)) is not None:
                     return results
-        except Exception as error:
-            if isinstance(error, Outage):
-                raise
-        # Nothing was committed. The writer holds locks while it judges, and finds a bad value.
+        except Outage:
+            raise
+        except Exception:
+            pass  # A bad value, which the writer tracks down.
+        # Nothing was committed. The writer cannot be overtaken, as it judges under the locks.
         return await asyncio.gather(*map(self._by_writer, jobs), return_exceptions=True)
 
     async def _try(self, jobs: list[Call | Outcome], found: "_Found") -> list[Any] | None:

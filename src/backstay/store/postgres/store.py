@@ -50,6 +50,7 @@ class PostgresStore(SqlStore):
     ) -> Receipt | Refusal:
         is_ordinary = ticket is None and approval is None and sealing is None and not leases
         if is_ordinary and Commits.can_take(charges):
+            self._sweeper.prunes_log = True
             result: Receipt | Refusal = await self._commits.submit((entry, charges))
             return result
         return await super().commit(

@@ -63,13 +63,13 @@ def _take_step(db: Connection, now: float, end: int) -> bool:
     return last < end
 
 
-def forget(db: Connection, last: int) -> None:
-    """The log is about to be pruned up to this position."""
+def forget(db: Connection, last: int, cut: float) -> None:
+    """The log is about to be pruned up to this position, on its way to this time."""
     span = {"after": 0, "last": last}
     keys = f"SELECT * FROM ({_KEYS}) AS pruned"
     db.execute(f"DELETE FROM log_index WHERE (user, kind, position) IN ({keys})", span)
     db.execute("DELETE FROM log_kinds WHERE latest <= :last", span)
-    db.execute(f"DELETE FROM log_hours WHERE hour < (SELECT min(hour) FROM {_ROWS})", span)
+    db.execute("DELETE FROM log_hours WHERE hour <= ?", (int(cut) - 3600,))
 
 
 def newest(db: Connection, wanted: CallFilter, before: int | None, most: int) -> list[LoggedCall]:

@@ -19,7 +19,7 @@ def is_due(db: Connection, now: float) -> bool:
 def prune(db: Connection, now: float) -> None:
     if (plan := _plan(db, now, _ROWS_PER_STEP)) is None:
         return
-    last, began, reach = plan
+    last, cut, began, reach = plan
     rows = db.execute(
         "SELECT position, chain, sequence, hash FROM log WHERE position <= ?"
         f" ORDER BY position LIMIT {_ROWS_PER_STEP}",
@@ -28,7 +28,7 @@ def prune(db: Connection, now: float) -> None:
     checkpoints = {}
     for position, chain, sequence, digest in rows:
         last, checkpoints[chain] = position, (sequence, digest, chain)
-    activity.forget(db, last)
+    activity.forget(db, last, cut)
     db.execute("DELETE FROM log WHERE position <= ?", (last,))
     db.execute("DELETE FROM log_values WHERE position <= ?", (last,))
     db.execute("DELETE FROM pruning")
@@ -39,8 +39,8 @@ def prune(db: Connection, now: float) -> None:
     )
 
 
-def _plan(db: Connection, now: float, most: int) -> tuple[int, float, float] | None:
-    """The position of the last row to go, when this hour's pruning began, and how far it may go."""
+def _plan(db: Connection, now: float, most: int) -> tuple[int, float, float, float] | None:
+    """The last position and time to go; when this hour's pruning began, and how far it may go."""
     # A row from the future, which a wrong clock wrote, goes when a later row does.
     # The newest row stays, or else SQLite would use its position again.
     oldest = list(
@@ -56,4 +56,4 @@ def _plan(db: Connection, now: float, most: int) -> tuple[int, float, float] | N
     began, reach = current.fetchone() or (now, oldest[0][1] + DAY)
     cut = min(now - settings().max_log_seconds, reach)
     due = list(takewhile(lambda row: row[1] < cut, oldest))
-    return (due[-1][0], began, reach) if due else None
+    return (due[-1][0], cut, began, reach) if due else None

@@ -64,6 +64,7 @@ class SqlStore:
         sealing: Sealing | None = None,
         leases: Collection[Lease] = (),
     ) -> Receipt | Refusal:
+        self._sweeper.prunes_log = True
         if approval is None and sealing is None and not leases:
             job: Write = (Batch.commit_call, (entry, charges, ticket), (charges, None))
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from backstay.store.contract import StoreError
@@ -10,6 +11,8 @@ from backstay.store.sql.approvals import AFTERLIFE_SECONDS
 from backstay.store.sql.connection import Connection
 from backstay.store.sql.database import PAUSE_SECONDS, Database
 from backstay.store.windows import GRACE_SECONDS
+
+Query = Callable[[Connection, float], object]
 
 SWEEP_SECONDS = 10.0
 CLOSING_SECONDS = 5.0
@@ -41,6 +44,9 @@ _DUE = (
 
 class Sweeper:
     def __init__(self, database: Database) -> None:
+        # Only a process that serves calls does. A command that reads the log may have been given
+        # a backup, or may lack the setting that the gateway has.
+        self.prunes_log = False
         self._database = database
         self._closing = asyncio.Event()
         self._unscrubbed = False
@@ -70,14 +76,20 @@ class Sweeper:
         now = await database.look_up(lambda _, now: now)
         if not self._believes(now):
             return
-        while await database.look_up(lambda db, _: _any_due(db, now)):
-            await database.writer.run(lambda batch: _remove_due(batch.db, now))
-            self._unscrubbed = True
-            await asyncio.sleep(PAUSE_SECONDS)
+        await self._in_steps(_any_due, _remove_due, now)
+        if self.prunes_log:
+            await self._in_steps(pruning.is_due, pruning.prune, now)
         if self._unscrubbed:
             self._unscrubbed = not await database.scrub()
         if not self._closing.is_set():
             await activity.index(database, _LEAST_INDEXED)
+
+    async def _in_steps(self, is_due: Query, step: Query, now: float) -> None:
+        """Every step goes by the time that was believed, not by a later reading."""
+        while await self._database.look_up(lambda db, _: is_due(db, now)):
+            await self._database.write(lambda db, _: step(db, now))
+            self._unscrubbed = True
+            await asyncio.sleep(PAUSE_SECONDS)
 
     def _believes(self, now: float) -> bool:
         steady = time.monotonic()
@@ -88,7 +100,7 @@ class Sweeper:
 
 
 def _any_due(db: Connection, now: float) -> bool:
-    return pruning.is_due(db, now) or any(
+    return any(
         db.execute(f"SELECT 1 FROM {table} WHERE {due} LIMIT 1", {"now": now}).fetchone()
         for table, _, due, _ in _DUE
     )
@@ -98,4 +110,3 @@ def _remove_due(db: Connection, now: float) -> None:
     for table, key, due, most in _DUE:
         rows = f"SELECT {key} FROM {table} WHERE {due} LIMIT {most}"
         db.execute(f"DELETE FROM {table} WHERE ({key}) IN ({rows})", {"now": now})
-    pruning.prune(db, now)

@@ -1,0 +1,106 @@
+import asyncio
+import json
+
+import pytest
+
+from backstay.store.activity import CallFilter
+from backstay.store.operators import Operator
+from backstay.store.pins import Pin
+from tests.store.helpers import (
+    charge,
+    entry,
+    hold,
+    logged,
+    record,
+    saved,
+    seal,
+    sql,
+    with_store,
+    write_calls,
+)
+
+LIMIT = {"é\0": charge(2, window=10**10)}
+TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+
+
+async def add_some(store, name):
+    """Something in each table whose rows are numbered."""
+    await store.add_grant("memory", name, None, None)
+    await store.add_operator(Operator(name, name, "admin", 1.0), name)
+    await store.add_pins([Pin("memory", name, "digest", b"{}")])
+    await store.commit(call := entry(tool=name, arguments={"text": "é\0\\n"}), LIMIT)
+    store.finish(call.id, "ok")
+    await hold(store)
+    await seal(store, [record(1), record(2, None)])
+
+
+async def contents(store):
+    snapshots = await store.snapshots()
+    return (
+        await store.grants(),
+        await store.operators(),
+        await store.pins(),
+        await logged(store),
+        await store.newest_calls(CallFilter(), None, 5),
+        await store.pending_approvals(),
+        snapshots,
+        [await saved(store, snapshot.id) for snapshot in snapshots],
+        await store.spent(5),
+        await store.digest_key(),
+        await store.sealed_account("key"),
+        await store.verify(),
+    )
+
+
+def test_a_copy_is_whole_and_goes_on_where_the_file_ended(backstay, postgres_url):
+    async def fill(store):
+        await add_some(store, "z")
+        await store.keep_sealed_account("key", b"\0\xff")
+        await asyncio.gather(*(store.commit(entry(), {}) for _ in range(5100)))
+
+    with_store(backstay.store, fill)
+    before = with_store(backstay.store, contents)
+    report = json.loads(backstay("store", "copy", backstay.store, postgres_url, "--json").stdout)
+    assert set(report["tables"]) == {name for (name,) in sql(postgres_url, TABLES)} - {"backstay"}
+    for table, rows in report["tables"].items():
+        assert sql(postgres_url, f"SELECT count(*) FROM {table}") == [(rows,)]
+    assert with_store(postgres_url, contents) == before
+
+    with_store(postgres_url, lambda store: add_some(store, "a"))
+    assert [grant.user for grant in with_store(postgres_url, lambda s: s.grants())] == ["z", "a"]
+    assert with_store(postgres_url, lambda store: store.check_limits(LIMIT))
+    verdict = backstay("log", "verify", "--store", postgres_url).stdout
+    assert verdict == "The log is intact (rows: 5108, chains: 2).\n"
+
+
+def test_a_target_that_was_only_opened_is_empty_but_one_with_a_call_is_not(backstay, postgres_url):
+    write_calls(backstay.store, [entry()])
+    write_calls(postgres_url)
+    assert "Copied" in backstay("store", "copy", backstay.store, postgres_url).stdout
+    again = backstay("store", "copy", backstay.store, postgres_url, status=1)
+    assert "is not empty" in again.stderr
+    assert len(with_store(postgres_url, logged)) == 1
+    assert sql(postgres_url, "SELECT count(*) FROM log_indexed") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "damage", ["UPDATE log_values SET arguments = x'00'", "CREATE TABLE unknown (id)"]
+)
+def test_a_copy_that_fails_leaves_nothing(backstay, postgres_url, damage):
+    write_calls(backstay.store, [entry(arguments={})])
+    sql(backstay.store, damage)
+    failed = backstay("store", "copy", backstay.store, postgres_url, status=1)
+    assert failed.stderr.count("\n") == 1
+    assert sql(postgres_url, TABLES) == []
+
+
+def test_wrong_places_are_refused_without_the_password(backstay, postgres_url):
+    url = postgres_url.replace("@", ":hunter2@")
+    for places, cause in [
+        ((url, backstay.store), "FROM must be a SQLite file"),
+        ((backstay.store, url), "There is no store file"),
+    ]:
+        stderr = backstay("store", "copy", *places, status=2).stderr
+        assert cause in stderr
+        assert "hunter2" not in stderr
+    assert sql(postgres_url, TABLES) == []

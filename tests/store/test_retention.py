@@ -1,0 +1,102 @@
+"""What every store must remove in time, and what a wrong clock must not make it remove."""
+
+import asyncio
+
+import pytest
+
+from backstay.store.activity import CallFilter
+from backstay.store.opening import open_store
+from backstay.store.sql import pruning
+from tests.store.helpers import charge, entry, hold, logged, record, saved, seal, sql
+
+pytestmark = pytest.mark.anyio
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+
+async def serve(location, *calls):
+    """Log some calls in a chain of their own, and stay for a sweep."""
+    async with open_store(location) as store:
+        await asyncio.gather(*(store.commit(call, {}) for call in calls))
+        await store.call_counts(0)
+        await store._sweeper._sweep()
+        assert (await store.verify()).faults == ()
+        return [call.entry.tool for call in await logged(store)]
+
+
+def count(location, *tables):
+    return [sql(location, f"SELECT count(*) FROM {table}")[0][0] for table in tables]
+
+
+async def test_old_rows_go_with_all_that_was_derived_from_them(location, clock, monkeypatch):
+    monkeypatch.setattr(pruning, "_ROWS_PER_STEP", 7)
+    async with open_store(location) as one, open_store(location) as two:
+        for store in [one, two] * 10:
+            await store.commit(call := entry(tool="old", arguments={"n": 1}), {})
+            store.finish(call.id, "ok")
+    clock.now += 2 * HOUR
+    await serve(location, entry(tool="kept", arguments={"n": 2}))
+    clock.now += 90 * DAY - HOUR
+    assert await serve(location, entry(tool="new")) == ["kept", "new"]
+    tables = "log", "log_values", "log_kinds", "log_index", "log_hours"
+    assert count(location, *tables) == [2, 1, 2, 4, 2]
+    async with open_store(location) as store:
+        found = await store.newest_calls(CallFilter(user="alice"), None, 9)
+        assert [call.entry.tool for call in found] == ["new", "kept"]
+        sql(location, "DELETE FROM log WHERE tool = 'kept'")
+        assert (await store.verify()).faults == ("Chain 3 lacks 1 row at its end.",)
+
+
+async def test_a_process_that_logs_no_call_prunes_nothing(location, clock):
+    await serve(location, entry(), entry())
+    clock.now += 100 * DAY
+    assert len(await serve(location)) == 2
+
+
+async def test_a_clock_far_ahead_costs_a_day_of_the_log_each_hour(location, clock):
+    for day in "123":
+        await serve(location, entry(tool=day))
+        clock.now += 3 * DAY
+    clock.now += 3650 * DAY
+    assert await serve(location, entry(tool="a")) == ["2", "3", "a"]
+    clock.now += HOUR - 1
+    assert await serve(location, entry(tool="b")) == ["2", "3", "a", "b"]
+    clock.now += 1
+    assert await serve(location, entry(tool="c")) == ["3", "a", "b", "c"]
+
+
+async def test_a_row_from_the_future_does_not_stop_the_pruning(location, clock):
+    clock.now += 3650 * DAY
+    await serve(location, entry(tool="future"))
+    clock.now -= 3650 * DAY
+    assert await serve(location, entry(tool="old")) == ["future", "old"]
+    clock.now += 91 * DAY
+    assert await serve(location, entry(tool="new")) == ["new"]
+
+
+async def test_a_clock_that_jumps_and_comes_back_costs_a_running_process_nothing(clock, store):
+    limit = {"k": charge(1)}
+    await store.commit(entry(), limit)
+    snapshot = await seal(store, [record(1)])
+    for jump in 0, 3650 * DAY, 0, -3650 * DAY:
+        clock.now += jump
+        await store._sweeper._sweep()
+    assert await store.check_limits(limit)
+    assert len(await saved(store, snapshot)) == 1
+    assert len(await logged(store)) == 2
+
+
+async def test_whatever_has_expired_goes_at_the_next_opening(location, clock):
+    async with open_store(location) as store:
+        for seconds in 60, DAY:
+            await store.commit(entry(), {"k": charge(1, window=seconds)})
+            await store.add_ticket(str(seconds), seconds)
+            await store.add_sign_in(str(seconds), "", seconds)
+            await hold(store, lifetime=seconds)
+            await seal(store, [record(1)], lifetime=seconds)
+    tables = "counters", "tickets", "sign_ins", "approvals", "snapshots", "records"
+    assert count(location, *tables) == [2] * 6
+    clock.now += 3 * HOUR
+    await serve(location)
+    assert count(location, *tables) == [1] * 6
