@@ -1,17 +1,20 @@
 """Put the example memory server behind `backstay serve`, and watch a policy at work.
 
 It needs no key and no network, and all that it writes goes to a temporary folder.
+On a terminal, it then leaves the console open until Ctrl-C.
 """
 
 import asyncio
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mcp import Client
@@ -48,21 +51,23 @@ def run(*args: str) -> str:
 
 
 @contextmanager
-def gateway() -> Iterator[str]:
-    """Run `backstay serve`, and give the memory server's URL."""
+def gateway() -> Iterator[tuple[str, str]]:
+    """Run `backstay serve`, and give the memory server's URL and the console's sign-in link."""
     show("$ backstay serve --port 0", "cyan")
     command = [*BACKSTAY, "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
         assert process.stderr
         try:
             for line in process.stderr:
-                show(line)
-                if listening := re.search(r"listening on (\S+)", line):
-                    yield f"{listening[1]}/mcp/memory/"
+                if link := re.search(r"(http\S+)/welcome\S+", line):
+                    threading.Thread(target=process.stderr.read, daemon=True).start()
+                    yield f"{link[1]}/mcp/memory/", link[0]
                     return
+                show(line)
             sys.exit("The gateway did not start.")
         finally:
             process.terminate()
+            process.wait()
 
 
 async def call(user: str, client: Client, tool: str, **arguments: str) -> str | None:
@@ -128,9 +133,23 @@ def show_log() -> None:
     console.print(Padding.indent(table, 2))
 
 
+async def wait_in_console(url: str, token: str, link: str) -> None:
+    heading("8. The console is open, and Bob's agent waits there for you. Ctrl-C ends the demo")
+    console.print(f"  {link}", style="cyan", soft_wrap=True)
+    async with Client(url, auth=BearerAuth(token)) as bob:
+        while True:  # A held call is answered after a while, and an agent then asks again.
+            meta = (await bob.call_tool("delete_all_memories")).meta or {}
+            if meta.get("backstay/decision", {}).get("decision") != "approval":
+                break
+            await asyncio.sleep(1)
+        await show_memories({"bob": bob})
+    await asyncio.Event().wait()
+
+
 def main(folder: Path) -> None:
+    shutil.copytree(HERE, folder, dirs_exist_ok=True)  # The console can edit the policy.
     os.environ.update(
-        BACKSTAY_CONFIG=str(HERE / "backstay.yaml"),
+        BACKSTAY_CONFIG=str(folder / "backstay.yaml"),
         BACKSTAY_STORE=str(folder / "backstay.db"),
         DEMO_PYTHON=sys.executable,
         DEMO_DATABASE=str(folder / "memories.db"),
@@ -142,15 +161,17 @@ def main(folder: Path) -> None:
 
     heading("2. Alice and Bob get a token each, and Backstay starts in front of the server")
     tokens = {u: backstay("grants", "add", "memory", "--user", u).strip() for u in ("alice", "bob")}
-    with gateway() as url:
+    with gateway() as (url, link):
         asyncio.run(tell_story(url, tokens))
 
-    heading("7. Every call is in the log")
-    show_log()
-    show(backstay("log", "verify"))
+        heading("7. Every call is in the log")
+        show_log()
+        show(backstay("log", "verify"))
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            asyncio.run(wait_in_console(url, tokens["bob"], link))
     console.print("\nTo try other rules, edit examples/memory-policy.yaml and run the demo again.")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         main(Path(scratch))

@@ -46,7 +46,7 @@ class Rig:
 
     def with_store(self, action):
         async def act():
-            async with open_store(str(self.backstay.store)) as store:
+            async with open_store(self.backstay.env["BACKSTAY_STORE"]) as store:
                 return await action(store)
 
         with ThreadPoolExecutor(1) as pool:  # Playwright has a loop on this thread.

@@ -38,7 +38,7 @@ async def overview(asker: Asker, given: Span) -> Json:
     for row in await asker.store.call_counts(start):
         if (n := (row.hour - start) // step) < steps:
             series[n][row.decision] += row.count
-            if row.rule:
+            if row.decision != "allow":
                 rules[row.server, row.rule, row.decision] += row.count
     entries = list(asker.gateway.config.servers.values())
     looks = await asyncio.gather(*(asker.lookout.look(e, PATIENCE_SECONDS) for e in entries))
@@ -94,7 +94,9 @@ async def _caps(asker: Asker, server: str, own: str | None) -> dict[limits.Count
 def _add_caps(policy: Policy, caps: dict[limits.Counter, int]) -> None:
     for rules in (*policy.tools.values(), policy.all_tools):
         for limit in rules.limits:
-            # Intercept's files state a cap as a condition, so it is found by trying totals.
-            totals = range(1, 2**50)
-            cap = bisect_left(totals, True, key=lambda total: not limit.fits(Decimal(total)))
-            caps[limit.counter] = min(cap, caps.get(limit.counter, cap))
+            caps[limit.counter] = min(cap := _cap(limit), caps.get(limit.counter, cap))
+
+
+def _cap(limit: limits.Limit) -> int:
+    """Intercept's files state a cap as a condition, so it is found by trying totals."""
+    return bisect_left(range(1, 2**50), True, key=lambda total: not limit.fits(Decimal(total)))

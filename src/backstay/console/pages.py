@@ -102,6 +102,9 @@ async def _show(request: web.BaseRequest, page: Page, asker: Asker, given: Json)
         status, values["error"], _ = refusal_of(error)
         if page.method == "GET" or asker.operator.role not in operation.roles:
             template = "error"
+    if page.operation in ("calls", "changes") and (rows := values.get(page.operation)):
+        beyond = {"before": rows[-1]["position"], "limit": 1}
+        values["older"] = beyond["before"] if await operation.run(asker, given | beyond) else None
     for name in ("approvals", *_BESIDE.get(template, ())):
         if name not in values:
             values[name] = await OPERATIONS[name].run(asker, {})

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,7 @@ def _environment() -> jinja2.Environment:
         "json": _json,
         "number": lambda number: f"{number:,}",
         "brief": _brief,
-        "breakable": lambda path: Markup("<wbr>/").join(map(printable, path.split("/"))),
+        "breakable": _breakable,
         "segment": lambda text: quote(text, safe=""),
         "fidelity": fidelity_in_words,
     }
@@ -64,6 +65,11 @@ def _visible(value: Any) -> Any:
 
 def _json(value: Any, indent: int = 0) -> str:
     return msgspec.json.format(dumps(value), indent=indent).decode()
+
+
+def _breakable(path: str) -> Markup:
+    """Let a long path wrap at its slashes, but not at once after its first word."""
+    return Markup("<wbr>").join(re.split(r"(?<=.{7})(?=/)", printable(path)))
 
 
 def _brief(number: float) -> str:

@@ -25,7 +25,12 @@ function update(live, fresh) {
     served.set(child, child.outerHTML);
     return kept.get(child.outerHTML) ?? child;
   });
-  for (const child of [...live.children]) if (!wanted.includes(child)) child.remove();
+  for (const child of [...live.children].filter((each) => !wanted.includes(each))) {
+    child.remove();
+    // The next card moves up, and must not get a click that was meant for this one.
+    live.classList.add("settling");
+    setTimeout(() => live.classList.remove("settling"), 700);
+  }
   wanted.forEach((child, place) => {
     if (live.children[place] === child) return;
     live.insertBefore(child, live.children[place] ?? null);

@@ -1,0 +1,166 @@
+"""Editing a policy: what is kept, and what is refused."""
+
+import re
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backstay.console.splicing import rewritten
+from backstay.console.tool_settings import Action, entries_of, setting_of, with_setting
+from backstay.documents import parse_document
+from backstay.errors import BadInput
+from backstay.policy.decide import decide
+from backstay.policy.decision import Call
+from backstay.policy.load import parse_policy
+from tests.console.rig import POLICY, Rig
+
+SHAPES = [
+    """\
+# Top.
+version: "1"
+default: deny
+hide: [c] # Hidden.
+tools:
+    # About a.
+    a: # Beside a.
+        action: deny # Beside the action.
+        reason: "No # comment."
+        limits:
+        # Above a limit.
+        - counter: n # Beside a counter.
+          window: hour
+          max: 5
+        - {counter: spend, window: day, max: 9, increment: 2} # A cap.
+
+    # About b.
+    b:
+# The end.""",
+    'version: "1"\ndefault: allow # No tools.\n',
+    'version: "1"\ndefault: deny\ntools: {a: {}, # One.\n b: {rate_limit: {max: 2, window: 9}}}\n',
+    '{"version": "1", "default": "deny", "tools": {"a": {"action": "require_approval"}}}',
+    'version: "1"\ntools:\n  a:\n    rules:\n      # Why.\n      - name: x\n        action: deny\n'
+    "  b:\n    rules:\n      - {name: y, rate_limit: 5/hour} # Slow.\n",
+    "a: {} # A fragment.\nb:\n  reason: |\n    Two\n    lines.\n  action: deny\n",
+]
+TOOLS = st.sampled_from(["a", "b", "c", "true", "x: [y", "ü\n\u2028😀", "1"])
+
+
+def value_of(text):
+    return parse_document(text.encode(), "p.yaml").value
+
+
+def edited(text, tool, action):
+    old = value_of(text)
+    return rewritten(text, "p.yaml", old, with_setting(old, tool, action, 7, "day"))
+
+
+def comments(text):
+    return sorted(re.findall(r"# [A-Z].*", text))
+
+
+@given(
+    st.sampled_from(SHAPES),
+    st.lists(st.tuples(TOOLS, st.sampled_from(get_args(Action))), max_size=3),
+)
+def test_a_setting_takes_effect_and_keeps_comments_and_other_tools(text, edits):
+    for tool, action in edits:
+        before, text = text, edited(text, tool, action)
+        decision = decide(parse_policy(text.encode(), "p.yaml"), Call(tool, {}, "alice"))
+        verdicts = {"deny": "deny", "require_approval": "approval"}
+        assert decision.verdict == verdicts.get(action, "allow")
+        assert setting_of(value_of(text), tool)["action"] == action
+        if action == "rate_limit":
+            assert any(c.objection(8) and not c.objection(7) for c in decision.charges)
+        assert comments(text) == comments(before)
+        assert entries_of(value_of(text)) | {tool: 0} == entries_of(value_of(before)) | {tool: 0}
+
+
+def test_a_new_rate_keeps_the_counter_and_the_spend_cap():
+    assert value_of(edited(SHAPES[0], "a", "rate_limit"))["tools"]["a"]["limits"] == [
+        {"counter": "spend", "window": "day", "max": 9, "increment": 2},
+        {"counter": "n", "window": "day", "max": 7},
+    ]
+
+
+def test_an_entry_that_others_share_is_not_edited():
+    text = 'version: "1"\ndefault: deny\ntools:\n  a: &same\n    action: deny\n  b: *same\n'
+    with pytest.raises(BadInput, match="editing as text"):
+        edited(text, "a", "allow")
+
+
+@pytest.fixture
+def rig(shared_rig):
+    yield shared_rig
+    shared_rig.policy.chmod(0o644)
+    shared_rig.policy.write_text(POLICY)
+
+
+def save(rig, status=200, role="policy_manager", **draft):
+    draft = {"digest": rig.api("GET", "/policies/memory")["digest"], **draft}
+    return rig.api("PUT", "/policies/memory", draft, role, status)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_save_keeps_the_files_encoding_line_ends_and_mode(rig, encoding):
+    def saved_as(text):
+        return text.replace("\n", "\r\n").encode(encoding)
+
+    rig.policy.write_bytes(saved_as(POLICY))
+    rig.policy.chmod(0o640)
+    mode = rig.policy.stat().st_mode
+    assert save(rig, tool="add_memory", action="deny")["in_force"]
+    denied = POLICY.replace("{} # Cheap.", "# Cheap.\n    action: deny")
+    assert (rig.policy.read_bytes(), rig.policy.stat().st_mode) == (saved_as(denied), mode)
+
+
+def test_a_stale_broken_or_read_only_save_leaves_the_file_alone(rig):
+    stale = rig.api("GET", "/policies/memory")["digest"]
+    rig.policy.write_text(theirs := POLICY + "# Theirs.\n")
+    assert "Someone has changed" in save(rig, 409, text=POLICY, digest=stale)["error"]
+    save(rig, 400, text=POLICY, digest=None)
+    assert save(rig, 400, text=POLICY + "oops: 1")["error"].startswith("memory.yaml:12:")
+    assert "their own calls" in save(rig, 400, text=POLICY + "approval_via: client")["error"]
+    rig.policy.chmod(0o444)
+    assert "read-only" in save(rig, 409, text=POLICY)["error"]
+    assert rig.policy.read_text() == theirs
+
+
+def test_on_postgresql_the_pages_work_and_saving_is_off(backstay, postgres_url):
+    backstay.env["BACKSTAY_STORE"] = postgres_url
+    rig = Rig(backstay)
+    rig.agent().call("add_memory", text="Drinks tea")
+    session, _ = rig.sign_in(rig.tokens["admin"])
+    assert "add_memory" in rig.http("GET", "/calls?user=alice", None, session).text
+    assert rig.http("GET", "/", None, session).status == 200
+    assert "this replica only" in save(rig, 409, tool="add_memory", action="deny")["error"]
+    assert rig.policy.read_text() == POLICY
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        POLICY.replace("memory_profile.yaml", "keys.yaml"),
+        POLICY + 'approval_webhook: "http://127.0.0.1:1/${PATH}"',
+        POLICY + '<<: {approval_webhook: "${HOME}"}',
+    ],
+    ids=["profile", "webhook", "merged"],
+)
+def test_a_policy_cannot_be_made_to_read_a_file_or_send_out_a_variable(rig, text):
+    rig.backstay.write("keys.yaml", "hush_hush: 1")
+    (error,) = rig.api("POST", "/policies/memory/check", {"text": text}, "policy_manager")["errors"]
+    assert "Edit the file itself" in error and "hush" not in error
+    assert save(rig, 400, text=text)["error"] == error
+
+
+def test_a_webhooks_url_is_for_admins_only(rig):
+    rig.policy.write_text(POLICY + "approval_webhook: http://127.0.0.1:1/hush\n")
+    draft = {"tool": "delete_all_memories", "action": "deny"}
+    answers = [
+        rig.api("GET", "/policies", role="viewer"),
+        rig.api("POST", "/policies/memory/check", draft, "policy_manager"),
+        rig.api("POST", "/policies/memory/check", {"text": POLICY}, "policy_manager", 403),
+        save(rig, **draft),
+    ]
+    assert "hush" not in str(answers) and "hush" in rig.api("GET", "/policies/memory")["text"]
