@@ -86,3 +86,12 @@ async def test_a_replica_is_listed_until_its_report_lapses(store):
         "one": {"s": "1"},
         "two": {"s": "2"},
     }
+
+
+async def test_a_name_too_long_for_an_index_is_found_and_blocks_no_other(store):
+    name = random.Random(0).randbytes(5000).hex()
+    for tool in name, "short":
+        await store.commit(Entry(tool[:5], "s", tool, tool, None, "deny", tool), {})
+    [call] = await store.newest_calls(CallFilter(tool=name, user=name), None, 7)
+    assert call.entry.tool == name
+    assert [row.count for row in await store.call_counts(0)] == [1, 1]

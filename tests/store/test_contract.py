@@ -65,6 +65,13 @@ async def test_a_limit_admits_exactly_its_number_and_logs_the_rest_as_denied(sto
     assert await passes(store, {"another key": charge(10)})
 
 
+async def test_a_limit_that_is_no_plain_cap_shares_its_counter_with_one_that_is(store):
+    plain = charge(10)
+    odd = replace(plain, most=None, objection=lambda total: ("odd", "") if total == 3 else None)
+    results = [await passes(store, {"k": each}) for each in (plain, odd, odd, plain, odd)]
+    assert results == [True, True, False, True, True]
+
+
 async def test_a_refusal_says_when_the_window_ends(store, clock):
     limit = {"k": charge(1)}
     assert await passes(store, limit)

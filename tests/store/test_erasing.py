@@ -1,9 +1,10 @@
-"""Personal data leaves the SQLite files: when it expires, and when its user is purged."""
+"""Personal data leaves the store: when it expires, and when its user is purged."""
 
 import asyncio
 import random
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -11,18 +12,33 @@ from backstay.store.contract import StoreError
 from backstay.store.opening import open_store
 from backstay.store.sql import sweeping
 from backstay.store.sqlite import store as sqlite_store
-from tests.store.helpers import entry, hold, logged, on_disk, record, saved, seal, with_store
+from tests.store.helpers import (
+    entry,
+    hold,
+    is_postgres,
+    logged,
+    on_disk,
+    record,
+    saved,
+    seal,
+    sql,
+    with_store,
+)
 
 SECRET = {"text": "secret"}
+sqlite_only = pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 
 
-@pytest.fixture
-def location(path):
-    return str(path)
+def everything(location):
+    """The bytes of the files, or else every row."""
+    if not is_postgres(location):
+        return on_disk(Path(location))
+    tables = sql(location, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    return repr([sql(location, f"SELECT * FROM {table}") for (table,) in tables]).encode()
 
 
 @pytest.mark.anyio
-async def test_a_purge_erases_every_copy_and_nothing_else(store, path):
+async def test_a_purge_erases_every_copy_and_nothing_else(store, location):
     await seal(store, [record(1, None, "secret" * 5000)], arguments=SECRET)
     await seal(store, [record(2, text="secret")], user="admin", arguments=SECRET)
     shared = await seal(store, [record(3, text="secret"), record(4, "bob")], user="admin")
@@ -31,11 +47,11 @@ async def test_a_purge_erases_every_copy_and_nothing_else(store, path):
     kept = await hold(store, user="Alice", sample_owners=["alice2"])
     await store.commit(entry(arguments=SECRET), {})
     await store.commit(entry(user="bob", arguments={"n": 1}), {})
-    assert b"secret" in on_disk(path)
+    assert b"secret" in everything(location)
 
     counts = await store.purge("alice")
     assert counts == {"snapshots": 2, "records": 3, "approvals": 2, "logged_values": 1}
-    assert b"secret" not in on_disk(path)
+    assert b"secret" not in everything(location)
     assert [(s.id, s.affected) for s in await store.snapshots()] == [(shared, 1)]
     assert [(s.number, s.record) for s in await saved(store, shared)] == [(2, record(4, "bob"))]
     assert await store.pending_approvals() == [kept]
@@ -43,6 +59,7 @@ async def test_a_purge_erases_every_copy_and_nothing_else(store, path):
     assert (await store.verify()).faults == ()
 
 
+@sqlite_only
 @pytest.mark.anyio
 async def test_a_purge_finds_the_copies_that_moved_rows_left_behind(store, path):
     chance = random.Random(0)
@@ -58,6 +75,7 @@ async def test_a_purge_finds_the_copies_that_moved_rows_left_behind(store, path)
         assert on_disk(path).count(f"<{owner}>".encode()) == 0
 
 
+@sqlite_only
 @pytest.mark.anyio
 async def test_a_purge_fails_while_a_reader_keeps_the_bytes(store, path, monkeypatch):
     monkeypatch.setattr(sqlite_store, "WAL_WAIT_SECONDS", 0)
@@ -79,6 +97,7 @@ async def fill(store):
     return await seal(store, [record(1)], lifetime=86_400)
 
 
+@sqlite_only
 def test_what_has_expired_is_erased_at_the_next_opening(path, clock):
     lasting = with_store(path, fill)
     clock.now += 3600
@@ -86,6 +105,7 @@ def test_what_has_expired_is_erased_at_the_next_opening(path, clock):
     assert b"secret" not in on_disk(path)
 
 
+@sqlite_only
 @pytest.mark.anyio
 async def test_an_idle_process_erases_what_has_expired(path, clock, monkeypatch):
     monkeypatch.setattr(sweeping, "SWEEP_SECONDS", 0.02)

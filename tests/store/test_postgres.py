@@ -1,0 +1,256 @@
+"""The PostgreSQL store: opening it, sharing it among replicas, and faults on the way to it."""
+
+import asyncio
+import random
+import sys
+from contextlib import AsyncExitStack
+from decimal import Decimal
+
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from backstay.store import chain
+from backstay.store.contract import Receipt, StoreError, UnusableStore
+from backstay.store.opening import open_store
+from backstay.store.postgres import dialect, schema, server
+from backstay.store.sql import tables
+from tests.store.between import at_port, cable, pgbouncer
+from tests.store.helpers import (
+    charge,
+    entry,
+    hold,
+    logged,
+    record,
+    saved,
+    seal,
+    sql,
+    with_store,
+    write_calls,
+)
+from tests.support.waiting import free_port
+
+AGES = 10**10
+TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+FOREIGN = "é中😀\0\\x41\\"
+
+
+@pytest.fixture
+def location(postgres_url):
+    return postgres_url
+
+
+def refusal(location, kind=UnusableStore):
+    with pytest.raises(kind) as caught:
+        with_store(location, logged)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("mysql://me:hunter2@127.0.0.1:{port}/db", "postgresql:// URL"),
+        ("postgresql://me:hunter2@127.0.0.1:{closed}/db", "Connect call failed"),
+        ("postgresql://me:hunter2@127.0.0.1:{port}/postgres", 'role "me" does not exist'),
+        ("postgres://postgres@127.0.0.1:{port}/gone?password=hunter2", "Create the database"),
+        ("postgresql://me:x/hunter2@127.0.0.1:{port}/db", "percent-encoded"),
+        ("postgresql://me:x@hunter2@127.0.0.1:{port}/db", "percent-encoded"),
+        ("postgresql://127.0.0.1:hunter2/db", "not valid"),
+        ("postgresql://me@127.0.0.1:{port}/db?password=x&hunter2", "not valid"),
+    ],
+)
+def test_a_wrong_url_is_explained_without_its_password(postgres, url, cause):
+    message = refusal(url.format(port=postgres.port, closed=free_port()), StoreError)
+    assert cause in message
+    assert "hunter2" not in message
+
+
+def test_a_missing_driver_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "asyncpg", None)
+    assert "`postgres` extra" in refusal("postgresql://127.0.0.1/db")
+
+
+def test_verifying_an_empty_database_creates_no_store(backstay, location):
+    assert "no store" in backstay("log", "verify", "--store", location, status=2).stderr
+    assert sql(location, TABLES) == []
+
+
+def test_another_programs_tables_are_left_alone_and_a_schema_of_its_own_will_do(location):
+    sql(location, "CREATE TABLE notes (text text)", "CREATE SCHEMA own")
+    assert "another program's tables" in refusal(location)
+    write_calls(f"{location}?search_path=own", [entry()])
+    assert sql(location, "SELECT count(*) FROM own.log") == [(1,)]
+    assert sql(location, TABLES) == [("notes",)]
+
+
+def test_a_failed_migration_leaves_the_old_format(location, monkeypatch):
+    write_calls(location, [entry()])
+    with monkeypatch.context() as patch:
+        patch.setattr(tables, "MIGRATIONS", [*tables.MIGRATIONS, ("DROP TABLE log", "SELECT 1/0")])
+        refusal(location, StoreError)
+    assert len(with_store(location, logged)) == 1
+
+
+@pytest.mark.anyio
+async def test_a_newer_format_is_refused_also_by_a_running_replica(store, location):
+    await store.commit(entry(), {})
+    sql(location, "UPDATE backstay SET format = 999")
+    for write in store.commit(entry(), {}), store.add_ticket("t", 1):
+        with pytest.raises(StoreError, match=r"format 999.*Upgrade"):
+            await write
+    assert "format 999" in await asyncio.to_thread(refusal, location)
+    assert sql(location, "SELECT format, (SELECT count(*) FROM log) FROM backstay") == [(999, 1)]
+
+
+async def use_every_way_in(store):
+    grant, token = await store.add_grant(FOREIGN, FOREIGN, None, None)
+    assert await store.grant_for(token) == grant
+    call = entry(tool=FOREIGN, user=FOREIGN, grant=grant.id, arguments={FOREIGN: FOREIGN})
+    limit = {grant.id + FOREIGN: charge(1, window=AGES)}
+    assert isinstance(await store.commit(call, limit), Receipt)
+    assert await store.check_limits(limit) == await store.commit(entry(), limit)
+    assert call in [found.entry for found in await logged(store)]
+    assert (await store.approval((await hold(store, reason=FOREIGN)).id)).reason == FOREIGN
+    [kept] = await saved(store, await seal(store, [record(1, FOREIGN)]))
+    assert kept.record == record(1, FOREIGN)
+    assert (await store.verify()).faults == ()
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_any_text_fits_in_any_encoding(location, encoding):
+    name = location.rpartition("/")[2]
+    sql(location, f"CREATE DATABASE {name}b ENCODING '{encoding}' TEMPLATE template0")
+    with_store(f"{location}b", use_every_way_in)
+
+
+@given(st.text())
+def test_text_comes_back_from_its_ascii(text):
+    cell = dialect.to_cell(text)
+    assert cell.isascii()
+    assert "\0" not in cell
+    assert dialect.from_cells([cell]) == (text,)
+
+
+def test_the_database_packs_numbers_as_the_verifier_does(location):
+    write_calls(location)
+    numbers = [2**bits + step for bits in (0, 7, 8, 16, 32, 62) for step in (-1, 0)]
+    packed = sql(location, f"SELECT packed(n) FROM unnest(ARRAY{numbers}) AS n")
+    assert packed == [(chain.pack(number),) for number in numbers]
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ("UPDATE log SET time = time + 1 WHERE position = 1", "Row 1 does not match its hash."),
+        ("DELETE FROM log WHERE position = 2", "Chain 1 lacks 1 row at its end."),
+        ("TRUNCATE log, chains", "Chain 1 is missing."),
+    ],
+)
+def test_a_change_behind_the_stores_back_is_found(location, change, fault):
+    write_calls(location, [entry(), "ok"])
+    sql(location, change)
+    assert with_store(location, lambda store: store.verify()).faults == (fault,)
+
+
+@pytest.mark.anyio
+async def test_replicas_work_behind_pgbouncer_in_transaction_mode(postgres, location):
+    async def replica(url):
+        async with open_store(url) as store:
+            for _ in range(3):
+                await use_every_way_in(store)
+
+    with pgbouncer(postgres.port) as port:
+        await asyncio.gather(*(replica(at_port(location, port)) for _ in range(3)))
+
+
+@pytest.mark.anyio
+async def test_replicas_that_share_counters_in_any_order_neither_deadlock_nor_overspend(location):
+    chance = random.Random(0)
+
+    async def call(store):
+        keys = chance.sample("abcde", 3)
+        charges = {key: charge(200, window=AGES) for key in keys}
+        if ticket := chance.choice([None, None, str(chance.random())]):
+            await store.add_ticket(ticket, 600)
+        receipt = await store.commit(entry(), charges, ticket)
+        if isinstance(receipt, Receipt) and chance.random() < 0.2:
+            return await store.refund(charges, receipt) or []
+        return keys if isinstance(receipt, Receipt) else []
+
+    async def caller(store):
+        return [key for _ in range(40) for key in await call(store)]
+
+    async with AsyncExitStack() as stack:
+        stores = [await stack.enter_async_context(open_store(location)) for _ in range(3)]
+        passed = "".join(map("".join, await asyncio.gather(*map(caller, stores * 4))))
+        totals = {row.key: row.total for row in await stores[0].spent(9)}
+        assert totals == {key: Decimal(passed.count(key)) for key in "abcde"}
+        assert max(totals.values()) <= 200
+        verification = await stores[0].verify()
+        assert (verification.rows, verification.chains, verification.faults) == (480, 3, ())
+
+
+@pytest.mark.anyio
+async def test_a_stalled_replica_holds_up_no_call_and_its_row_is_not_skipped(store, location):
+    await store.commit(entry(), {})
+    with psycopg.connect(location) as stalled:
+        stalled.execute(schema.WRITE_LOCK)
+        stalled.execute("SELECT lock_counter(60, 'other', window_end(60, clock()))")
+        row = '[{"call_id": "slow", "argument_names": "[]", "start": "", "rest": ""}]'
+        stalled.execute("SELECT append_to_log('other', clock(), %s)", [row])
+        assert isinstance(await store.commit(fast := entry(), {"k": charge(1)}), Receipt)
+        reading = asyncio.create_task(logged(store, after=1))
+        await asyncio.wait([reading], timeout=0.3)
+    assert [call.entry.id for call in await reading] == ["slow", fast.id]
+
+
+@pytest.mark.anyio
+async def test_calls_that_arrive_together_take_one_round_trip(location):
+    async with cable(location, b"commit_calls($1") as line, open_store(line.url) as store:
+        grant, _ = await store.add_grant("memory", "alice", None, None)
+        await store.commit(first := entry(), {})
+        line.requests = 0
+        store.finish(first.id, "ok")
+        limit = {"k": charge(50, window=AGES)}
+        await asyncio.gather(*(store.commit(entry(grant=grant.id), limit) for _ in range(50)))
+        assert line.requests == 1
+        assert (await store.verify()).rows == 52
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(("fault", "cause"), [("cut", "closed"), ("silent", "answer in time")])
+async def test_a_commit_whose_answer_is_lost_refuses_the_call(location, monkeypatch, fault, cause):
+    async with cable(location, b"commit_calls($1") as line, open_store(line.url) as store:
+        await store.commit(entry(), {})
+        line.fault = fault
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match=cause):
+            patch.setattr(store._commits._line, "patience", server.ANSWER_SECONDS / 10)
+            await store.commit(entry(), {})
+        line.fault = None
+        assert isinstance(await store.commit(entry(), {}), Receipt)
+        verification = await store.verify()
+        assert (verification.rows, verification.chains, verification.faults) == (3, 1, ())
+
+
+@pytest.mark.anyio
+async def test_service_returns_after_a_restart_and_no_outcome_is_lost(postgres, store):
+    await use_every_way_in(store)
+    await store.commit(call := entry(), {})
+    await asyncio.to_thread(postgres.stop)
+    try:
+        store.finish(call.id, "ok")
+        for work in (
+            store.commit(entry(), {}),
+            store.grant_for("token"),
+            store.add_ticket("t", 1),
+            store.approval("id"),
+            store.verify(),
+        ):
+            with pytest.raises(StoreError, match="Check that it is running"):
+                await work
+    finally:
+        await asyncio.to_thread(postgres.start)
+    await use_every_way_in(store)
+    assert [found.outcome for found in await logged(store) if found.entry == call] == ["ok"]
