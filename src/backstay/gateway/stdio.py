@@ -111,6 +111,10 @@ async def run_stdio(
     stdout = Stdout(gone=stop)
     link.pace = stdout.has_room.wait
     async with open_store(location) as store:
+        if url := link.target.url:
+            from backstay.gateway.oauth.signing_in import use_accounts
+
+            use_accounts(store, {entry.name: url}.get, attended=True)
         stdout.asker = asker = Asker(store, caller.user, stdout.send)
         relay = Relay(store, policy, caller, link, stdout)
         try:

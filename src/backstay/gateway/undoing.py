@@ -99,6 +99,10 @@ async def undo_from_config(config_path: Path, store: Store, snapshot: Snapshot) 
         return False
     entry = load_config(config_path, only=snapshot.server).servers[snapshot.server]
     link = Link(entry, entry.target.for_user(snapshot.user), pooled=True)
+    if url := entry.target.url:
+        from backstay.gateway.oauth.signing_in import use_accounts
+
+        use_accounts(store, {entry.name: url}.get)
     try:
         return await _undo_on(link, store, snapshot)
     finally:
