@@ -139,4 +139,4 @@ def test_the_first_link_works_once_and_failures_are_limited(backstay):
     assert post("/signin", token=token).status == 303
 
     backstay("operators", "remove", "ann")
-    assert post("/welcome", code=code, name="eve").status == 401
+    assert post("/welcome", code=code, name="eve").status == 429

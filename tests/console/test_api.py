@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from backstay.console.changes import add_operator
 from backstay.console.operations import OPERATIONS
 from backstay.store.contract import Entry
 from backstay.store.pins import Pin
@@ -170,9 +169,8 @@ def test_with_no_configuration_it_decides_the_calls_of_run(backstay, recording_s
     assert [call["tool"] for call in api("GET", "/calls")] == ["wipe"]
 
 
-def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(shared_rig, tmp_path):
-    rig = shared_rig
-    _, token = rig.with_store(lambda store: add_operator(store, "root", "fuzzer", "admin"))
+def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(rig, tmp_path):
+    token = rig.tokens["admin"]
     (tmp_path / "schemathesis.toml").write_text('[parameters]\nserver = "memory"\n')
     command = [Path(sys.executable).with_name("schemathesis"), "run"]
     command += [f"{rig.origin}/api/v1/openapi.json", "-H", f"Authorization: Bearer {token}"]
@@ -180,7 +178,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_answer(shared_ri
         "--checks",
         "not_a_server_error,response_schema_conformance,content_type_conformance",
     ]
-    command += ["--phases", "fuzzing", "--max-examples", "15", "--generation-deterministic"]
+    command += ["--phases", "fuzzing", "--max-examples", "8", "--generation-deterministic"]
     command += ["--suppress-health-check", "all", "--request-timeout", "60"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr

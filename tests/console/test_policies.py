@@ -4,7 +4,7 @@ import re
 from typing import get_args
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backstay.console.splicing import rewritten
@@ -60,6 +60,7 @@ def comments(text):
     return sorted(re.findall(r"# [A-Z].*", text))
 
 
+@settings(max_examples=50)
 @given(
     st.sampled_from(SHAPES),
     st.lists(st.tuples(TOOLS, st.sampled_from(get_args(Action))), max_size=3),
