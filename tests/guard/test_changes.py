@@ -169,3 +169,13 @@ def test_a_revoked_grant_stops_a_wipe_midway(host, server):
 
     assert host.call("wipe", grant=grant.id, step=revoke)["isError"]
     assert host.undo() == {"restored": 1, "present": 2}
+
+
+def test_a_default_that_backstay_fills_in_is_judged(host, server):
+    active = {"tool": "get", "arguments": {"id": "m1"}, "pick": "$.result.metadata.user"}
+    kept = [{"conditions": [{"path": "args.user", "op": "eq", "value": "kept"}]}]
+    host.configure({"wipe": {"deny_if": kept}}, profile(defaults={"user": active}), isolate=False)
+    server.fill("kept", 1)
+    assert decision_of(host.call("wipe"))["rule"] == "/tools/wipe/deny_if/args.user-eq"
+    server.rows["m1"]["metadata"]["user"] = "scratch"
+    assert told(host.call("wipe"))["deleted"] == 1

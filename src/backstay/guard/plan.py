@@ -17,6 +17,7 @@ from backstay.guard.turns import Turns, backend_id
 from backstay.policy.decide import decide
 from backstay.policy.decision import Call, Decision
 from backstay.policy.model import UNDO_TOOL, Policy
+from backstay.policy.schemas import member
 from backstay.protocol.strict_json import Json, canonical
 from backstay.store.contract import Charges
 from backstay.store.snapshots import Record
@@ -75,12 +76,22 @@ async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     if tool.affects:
         affected = None if seen.records is None else len(seen.records)
         attempt.entry = replace(attempt.entry, affected=affected)
+        call = _with_defaults(call, decision.arguments, seen.arguments)
         decision, later = _judge(policy, replace(call, affected=affected, too_large=seen.too_large))
         verdict = verdict if verdict.verdict == "deny" else later
     plan = Plan(
         policy, decision, charges, seen.arguments, backend, errands, seen.records, seen.fidelity
     )
     return _with_verdict(plan, verdict)
+
+
+def _with_defaults(call: Call, judged: Json, filled: Json) -> Call:
+    """What a look-up has filled in is judged as a default in the schema would be."""
+    found = {name: {"default": v} for name, v in filled.items() if judged.get(name) != v}
+    if not (found and call.schema):
+        return call
+    parts = [*member(call.schema, "allOf", list), {"properties": found}]
+    return replace(call, schema={**call.schema, "allOf": parts})
 
 
 def _with_verdict(plan: Plan, verdict: Decision) -> Plan:
