@@ -102,7 +102,7 @@ class _Counters:
         entry, now, totals = logged.entry, logged.time, {}
         caller = Caller(entry.server, entry.user, entry.grant, entry.grant in self._delegates)
         for charge in due:
-            key = counter_key(caller, "", charge), window_end(charge, now)
+            key = counter_key(caller, "", charge), window_end(charge.window, now)
             if isinstance(total := charged(self._totals.get(key, ZERO), charge, now), Refusal):
                 return total
             totals[key] = total
