@@ -39,7 +39,7 @@ class Answer(NamedTuple):
         return (self.result or {}).get("_meta", {}).get("backstay/decision", {})
 
 
-def fetch(url, body=None, headers=None, cert=None):
+def fetch(url, body=None, headers=None, cert=None, method=None):
     parts = urlsplit(url)
     if parts.scheme == "https":
         context = ssl.create_default_context(cafile=cert)
@@ -47,7 +47,7 @@ def fetch(url, body=None, headers=None, cert=None):
     else:
         connection = http.client.HTTPConnection(parts.netloc, timeout=PATIENCE)
     try:
-        connection.request("POST" if body else "GET", parts.path, body, headers or {})
+        connection.request(method or ("POST" if body else "GET"), parts.path, body, headers or {})
         response = connection.getresponse()
         return Answer(response.status, response.read().decode(), dict(response.headers))
     except (OSError, http.client.HTTPException) as error:

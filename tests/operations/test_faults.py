@@ -25,6 +25,8 @@ from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The faults are made on Linux only")
 
+UNREACHABLE = "the store postgresql://.*Check that it is running, and can be reached"
+
 on_both = pytest.mark.parametrize("world", ["sqlite", "postgres"], indirect=True)
 on_sqlite = pytest.mark.parametrize("world", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("world", ["postgres"], indirect=True)
@@ -127,6 +129,7 @@ def test_a_clock_jumps(world):
         "FAKETIME_TIMESTAMP_FILE": str(clock),
         "FAKETIME_NO_CACHE": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "FAKETIME_FORCE_MONOTONIC_FIX": "0",
     }
     # With SQLite, the process's clock is the store's, so a jump out of the window opens another.
     into_window = int(time.time() % YEAR)
@@ -206,7 +209,7 @@ def test_the_database_restarts(world):
     with world.load() as load:
         world.postgres.stop()
         with mended_by(world.postgres.start):
-            wait_for_outage(load, "PostgreSQL")
+            wait_for_outage(load, UNREACHABLE)
 
 
 @on_postgres
@@ -216,7 +219,7 @@ def test_the_database_crashes(world):
             psutil.Process(db.info.backend_pid).kill()  # PostgreSQL ends the rest, and recovers.
             db.close()
         load.wait_for_answer("store is not working")
-        load.wait_for_report(world.replicas[1], "PostgreSQL")
+        load.wait_for_report(world.replicas[1], "the store postgresql://.*(connection|recovery)")
 
 
 @on_postgres
@@ -224,7 +227,7 @@ def test_the_database_crashes(world):
 def test_a_connection_is_cut(world, fault):
     with world.load() as load, mended_by(world.cable.mend):
         fault(world.cable)
-        wait_for_outage(load, "PostgreSQL", world.replicas[0])
+        wait_for_outage(load, UNREACHABLE, world.replicas[0])
         load.wait_for_service(world.replicas[1])
 
 
@@ -240,7 +243,7 @@ def test_the_tables_are_locked(world):
 
     with world.load() as load, psycopg.connect(world.backstay.store) as db:
         wait_until(lock_all)
-        wait_for_outage(load, "lock|did not answer")
+        wait_for_outage(load, "Another program holds a lock")
 
 
 @on_postgres

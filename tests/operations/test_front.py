@@ -4,9 +4,10 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 from multidict import CIMultiDict
 
+from backstay.console.access import MOST_FAILURES
 from backstay.errors import BadInput
 from backstay.gateway.http.front import Front
-from tests.operations.cluster import fetch, grant, make_certificate, modern_call
+from tests.operations.cluster import bearer, fetch, grant, make_certificate, modern_call
 
 
 def test_serve_speaks_tls_and_nothing_else(backstay, gate):
@@ -19,6 +20,16 @@ def test_serve_speaks_tls_and_nothing_else(backstay, gate):
     assert fetch(f"{origin}/mcp/shared/", *request, cert).passed
     assert fetch(f"{origin.replace('https', 'http')}/mcp/shared/", *request).status == 0
     assert process.stop() == 0
+
+
+def test_failed_sign_ins_count_for_the_client_behind_a_trusted_proxy(backstay, gate):
+    url = f"{backstay.serve('--trusted-proxy', '127.0.0.1').origin}/api/v1/approvals"
+
+    def status(client):
+        return fetch(url, headers=bearer("wrong") | {"X-Forwarded-For": client}).status
+
+    assert [status("192.0.2.1") for _ in range(MOST_FAILURES + 1)][-2:] == [401, 429]
+    assert status("192.0.2.2") == 401
 
 
 def test_bad_options_are_named(backstay, gate, tmp_path_factory):

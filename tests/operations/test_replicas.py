@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from hashlib import sha256
 from types import SimpleNamespace
 
 import aiohttp
@@ -105,6 +106,15 @@ def restart(site, place, *options):
     site.replicas[place] = site.backstay.serve(*PROXIED, *options, port=port)
 
 
+def console(site, path):
+    """A page, through nginx."""
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    signed_in = fetch(f"{site.origin}/signin", f"token={site.operator}", form, site.cert)
+    cookie = signed_in.headers["Set-Cookie"]
+    assert "Secure" in cookie
+    return fetch(site.origin + path, None, {"Cookie": cookie.partition(";")[0]}, site.cert).text
+
+
 def count(site, replica, result):
     name = f'backstay_tool_call_seconds_count{{result="{result}",server="tools"}}'
     return metrics(replica, site.operator).get(name, 0)
@@ -185,8 +195,8 @@ def test_a_grant_revoked_on_one_is_refused_by_all(site):
         return [answer.status for answer in (*direct, site.call("tools", token, "work"))]
 
     assert statuses() == [200] * 4
-    url = f"{site.replicas[0].origin}/api/v1/grants/{granted.id}/revoke"
-    assert fetch(url, "{}", admin | {"Content-Type": "application/json"}).status < 300
+    url = f"{site.replicas[0].origin}/api/v1/grants/{granted.id}"
+    assert fetch(url, None, admin, method="DELETE").status == 200
     assert statuses() == [401] * 4
 
 
@@ -221,3 +231,7 @@ def test_replicas_whose_policies_differ_say_so(site):
 
     watcher.wait_for_stderr(r"Replicas have different policies for tools\.")
     assert metrics(watcher, site.operator)["backstay_policies_differing"] == 1
+    page = console(site, "/")
+    assert "different policies for tools" in page
+    for name in "lax.json", "tools.policy.json":
+        assert sha256((site.backstay.folder / name).read_bytes()).hexdigest()[:12] in page
