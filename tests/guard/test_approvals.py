@@ -8,6 +8,7 @@ from backstay.guard.rounds import Round
 from backstay.store.activity import CHANGES
 from tests.guard.host import drive
 from tests.guard.server import profile
+from tests.policy.helpers import load
 from tests.support.waiting import wait_until
 from tests.support.wire import decision_of, text_of
 
@@ -199,6 +200,14 @@ def test_requests_expire_whether_approved_or_not(host, server):
     host.can_wait = False
     assert request_of(host.call("wipe")) != approved.id
     assert server.writes() == []
+
+
+def test_a_rules_own_timeout_is_the_life_of_its_request(host):
+    rule = "{action: require_approval, approval_timeout: 2m}"
+    host.current = load("tools: {wipe: {rules: [" + rule + "]}}")
+    host.call("wipe")
+    (request,) = host.pending()
+    assert request.expires - request.time == pytest.approx(120)
 
 
 def test_pending_requests_are_capped_for_each_caller(host, set_limit):

@@ -69,8 +69,9 @@ class Hold:
             sample_owners=sorted({record.owner for record in sample if record.owner}),
             fidelity=plan.fidelity,
         )
+        lifetime = self._policy.approval_timeout_for(self._attempt.tool)
         most = settings().max_pending_approvals
-        approval = await self._store.request_approval(wanted, self._policy.approval_timeout, most)
+        approval = await self._store.request_approval(wanted, lifetime, most)
         if approval is None:
             reason = f"{most} of your calls are waiting for approval already. Wait for those."
             raise Stopped("(too many approvals)", reason)
