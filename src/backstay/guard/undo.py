@@ -17,6 +17,7 @@ from backstay.guard.errands import AT_ONCE, Errands, ToolFailed, TurnLost, as_re
 from backstay.guard.results import Stopped
 from backstay.guard.turns import PATIENCE_SECONDS, Turns, backend_id, snapshot_key
 from backstay.policy.model import UNDO_TOOL
+from backstay.policy.values import with_value
 from backstay.profiles.load import load_profile
 from backstay.profiles.model import Profile, Step, Write
 from backstay.profiles.paths import Misshapen
@@ -61,9 +62,8 @@ async def carry_out(
             problem = f"An answer of the server cannot be used: {error}."
         except (BackendError, BadInput, Stopped) as error:
             problem = str(error)
-        except (
-            Exception
-        ) as error:  # Or it would be resumed for ever. Its text could quote a record.
+        except Exception as error:
+            # Or it would be resumed for ever. Its text could quote a record.
             problem = f"The profile could not be applied ({type(error).__name__})."
         state = _state_of(await store.record_states(snapshot_id), problem)
         await store.set_undo_state(snapshot_id, state, problem)
@@ -185,7 +185,7 @@ class _Undo:
         numbers = [saved.number for saved in batch]
         arguments = write.arguments.fill(self._write_context(batch)) or {}
         if write.marker:
-            arguments = _with(arguments, write.marker, self._marker(batch[0]))
+            arguments = with_value(arguments, write.marker, self._marker(batch[0]))
         await self._journal(numbers, "sent")
         try:
             body = await self._errands.call(write.tool, arguments)
@@ -259,8 +259,3 @@ class _Undo:
         return write_context(
             self._snapshot.user, self._snapshot.arguments, [s.record for s in batch]
         )
-
-
-def _with(parent: Any, keys: tuple[str, ...], value: str) -> Json:
-    parent = parent if isinstance(parent, dict) else {}
-    return {**parent, keys[0]: _with(parent.get(keys[0]), keys[1:], value) if keys[1:] else value}

@@ -1,14 +1,13 @@
 """The rules that judge a call by its content. Each gives the reason it objects, or None."""
 
 from collections.abc import Callable
-from typing import Any
 
 from msgspec import Struct
 
 from backstay.documents import Node
 from backstay.policy.conditions import Condition
 from backstay.policy.decision import Call
-from backstay.policy.values import CALLER, ArgumentPath, Unclear, equal, for_caller
+from backstay.policy.values import CALLER, ArgumentPath, Unclear, equal, for_caller, with_value
 from backstay.protocol.strict_json import Json
 
 DENIED = "The policy does not allow this tool."
@@ -87,9 +86,4 @@ class Binding:
                 raise Unclear("is set by the policy, and cannot have another value. Leave it out")
         except Unclear as unclear:
             raise _refusal(self.name, "", self.path.text, unclear) from None
-        return _with(arguments, self.path.keys, value)
-
-
-def _with(parent: Json, keys: tuple[str, ...], value: Any) -> Json:
-    key, rest = keys[0], keys[1:]
-    return {**parent, key: _with(parent.get(key) or {}, rest, value) if rest else value}
+        return with_value(arguments, self.path.keys, value)

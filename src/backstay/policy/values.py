@@ -67,6 +67,13 @@ def descend(value: Any, keys: tuple[str, ...]) -> Any:
     return value
 
 
+def with_value(parent: Any, keys: tuple[str, ...], value: Any) -> Json:
+    """A copy with `value` at `keys`. Whatever is on the way there becomes an object."""
+    parent = parent if isinstance(parent, dict) else {}
+    key, rest = keys[0], keys[1:]
+    return {**parent, key: with_value(parent.get(key), rest, value) if rest else value}
+
+
 def kind(value: Any) -> str:
     return _KINDS.get(type(value), "not JSON")
 
