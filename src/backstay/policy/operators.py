@@ -7,22 +7,10 @@ from functools import partial
 from typing import Any
 
 from backstay.documents import Node
+from backstay.documents.regexes import compile_regex
 from backstay.policy.values import CALLER, NUMBER, TEXT, Unclear, compare, equal, kind
 
 Test = Callable[[Any], bool]
-
-
-def compile_regex(pattern: str) -> Any:
-    """An RE2 pattern, which matches in linear time. A bad one is a ValueError."""
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        raise ValueError(error.args[0].decode(errors="replace")[:100]) from None
 
 
 def _given(node: Node) -> Any:

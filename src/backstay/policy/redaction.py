@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any
 
 from backstay.documents import Node
-from backstay.policy.operators import compile_regex
+from backstay.documents.regexes import compile_regex
 from backstay.policy.values import MASK
 from backstay.protocol.strict_json import InvalidJson, Json, dumps, loads
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from backstay.policy.operators import compile_regex
+from backstay.documents.regexes import compile_regex
 from backstay.policy.schemas import member, parts, property_parts
 from backstay.policy.values import UNLOGGED, NotLogged
 from backstay.protocol.strict_json import Json, dumps

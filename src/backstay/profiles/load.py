@@ -9,6 +9,7 @@ from typing import TypeVar
 from backstay.documents import Node, read_document
 from backstay.documents.durations import read_duration
 from backstay.documents.node import quoted, suggestion
+from backstay.documents.regexes import compile_regex
 from backstay.profiles import model
 from backstay.profiles.model import Kind, Pages, Profile, Read, Scope, Selection, Step, Tool, Write
 from backstay.profiles.paths import Path, Template
@@ -224,14 +225,10 @@ def _types(node: Node) -> frozenset[str]:
 
 
 def _regex(node: Node, frame: str = "%s") -> model.Matcher:
-    import re2
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        re2.compile(node.text(), options)
-        search: model.Matcher = re2.compile(frame % node.text(), options).search
-    except re2.error:
+        compile_regex(node.text())  # Alone too, or "a)|(b" would break out of the frame.
+        search: model.Matcher = compile_regex(frame % node.text()).search
+    except ValueError:
         raise node.error("this is not a regular expression in RE2's syntax.") from None
     return search
 
