@@ -85,10 +85,10 @@ def test_nested_defaults():
 
 
 def test_the_schema_is_asked_for_only_when_it_can_matter():
-    assert not when("require", "gt", 1).needs_schema("t")
-    assert not when("deny_if", "exists", "true").needs_schema("t")
+    assert not when("require", "gt", 1).needs_schema_for("t", {})
+    assert not when("deny_if", "exists", "true").needs_schema_for("t", {})
     policy = when("deny_if", "gt", 1)
-    assert policy.needs_schema("t") and not policy.needs_schema("other")
+    assert policy.needs_schema_for("t", {}) and not policy.needs_schema_for("other", {})
     assert policy.needs_schema_for("t", {"a": None}) and not policy.needs_schema_for("t", {"a": 1})
     assert entry("validate: true").needs_schema_for("t", {"a": 1})
 

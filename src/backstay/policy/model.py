@@ -138,9 +138,6 @@ class Policy(Struct, frozen=True, kw_only=True):
             return definition
         return {**definition, "inputSchema": schema}
 
-    def needs_schema(self, tool: str) -> bool:
-        return self.needs_schema_for(tool, {})
-
     def needs_schema_for(self, tool: str, arguments: Json) -> bool:
         rules = self.tools.get(tool, NO_RULES)
         if (rules.denials and not self.shadow) or self.hides(tool):
