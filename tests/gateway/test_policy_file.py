@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from backstay.errors import BadInput
-from backstay.gateway.config import USER, ServerEntry, Target
+from backstay.gateway.config import ServerEntry, Target
 from backstay.gateway.policy_file import PolicyFile
 from backstay.gateway.screen import screen_result
+from backstay.policy.values import CALLER
 from tests.gateway.peers import Peer
 from tests.support.harness import ALLOW_ALL
 from tests.support.waiting import wait_clear_of_window_edge, wait_until
@@ -32,14 +33,14 @@ def load(backstay, policy, target):
 @pytest.mark.parametrize(
     ("data", "target", "advice"),
     [
-        (["FILE"], Target(("x",), env=(("FILE", f"/{USER}"),)), None),
-        (["FILE"], Target(url="http://x", headers=(("FILE", USER),)), None),
-        (["FILE"], Target(("x", USER), env=(("LOG", USER),)), 'env: {FILE: "/some/folder/${c'),
-        (["FILE"], Target(url=f"http://x/{USER}"), 'headers: {FILE: "${caller.user}"}'),
-        ([], Target(("x", USER)), None),
-        ([], Target(url=f"http://x/{USER}"), None),
-        ([], Target(url="http://x", headers=(("X-User", USER),)), None),
-        ([], Target(("x",), env=(("LOG", USER),)), "Put ${caller.user} in its args"),
+        (["FILE"], Target(("x",), env=(("FILE", f"/{CALLER}"),)), None),
+        (["FILE"], Target(url="http://x", headers=(("FILE", CALLER),)), None),
+        (["FILE"], Target(("x", CALLER), env=(("LOG", CALLER),)), 'env: {FILE: "/some/folder/${c'),
+        (["FILE"], Target(url=f"http://x/{CALLER}"), 'headers: {FILE: "${caller.user}"}'),
+        ([], Target(("x", CALLER)), None),
+        ([], Target(url=f"http://x/{CALLER}"), None),
+        ([], Target(url="http://x", headers=(("X-User", CALLER),)), None),
+        ([], Target(("x",), env=(("LOG", CALLER),)), "Put ${caller.user} in its args"),
     ],
 )
 def test_without_users_isolation_needs_the_caller_to_choose_the_data(
@@ -69,7 +70,7 @@ def test_each_server_of_one_file_is_checked_at_start_on_reload_and_for_a_grant(r
     rig.backstay.configure(flat=rig.entry(policy=strict))
     assert "the server flat has no users" in rig.backstay("serve", "--port", 0, status=2).stderr
 
-    own = rig.entry(policy=file, env={"FILE": USER})
+    own = rig.entry(policy=file, env={"FILE": CALLER})
     gateway = rig.serve({"flat": rig.entry(policy=file), "own": own})
     token = rig.backstay.grant("flat", "alice", "--policy", strict)
     assert decision_of(rig.connect("flat", token=token).call())["decision"] == "deny"
@@ -88,9 +89,9 @@ def test_run_puts_the_user_in_the_inherited_variables_that_choose_the_data(rig):
     policy = rig.backstay.write("p.json", ISOLATING)
     failure = rig.backstay("run", "--policy", policy, "--", *rig.command, status=2)
     assert "FILE='/some/folder/${caller.user}' in its environment" in failure.stderr
-    rig.backstay.env |= {"FILE": f"/{USER}.db", "OTHER": USER}
+    rig.backstay.env |= {"FILE": f"/{CALLER}.db", "OTHER": CALLER}
     env = rig.run(policy=ISOLATING).greet().call(("environment", None))["env"]
-    assert (env["FILE"], env["OTHER"]) == ("/alice.db", USER)
+    assert (env["FILE"], env["OTHER"]) == ("/alice.db", CALLER)
 
 
 def test_an_edit_to_the_profile_reloads_the_policy(backstay):

@@ -80,18 +80,18 @@ def _configured(config: Path, server: str) -> "tuple[str, Target]":
 async def _act(name: str, target: "Target", choices: "Choices | None", store: "Store") -> None:
     import asyncio
 
-    from backstay.gateway.config import USER
     from backstay.gateway.oauth import fetch, signing_in
     from backstay.gateway.oauth.account import Account
     from backstay.gateway.upstream.web import Endpoint, close_client
+    from backstay.policy.values import CALLER
     from backstay.protocol import messages
     from backstay.protocol.strict_json import dumps
 
     account = Account(store, name, target.url)
     if choices is None:
         return await account.keep(None)
-    if USER in target.url:
-        raise BadInput(f"An account belongs to one URL, so {name}'s cannot hold {USER}.")
+    if CALLER in target.url:
+        raise BadInput(f"An account belongs to one URL, so {name}'s cannot hold {CALLER}.")
     if signing_in.has_credentials(target):
         raise BadInput(f"{name} has an Authorization header, or a password in its URL. Remove it.")
     try:

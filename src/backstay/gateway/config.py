@@ -12,9 +12,9 @@ from msgspec.structs import replace
 
 from backstay.documents import Node, read_document
 from backstay.gateway.oauth.identity import Callers, Identity, read_callers, read_identity
+from backstay.policy.values import CALLER
 from backstay.protocol.headers import HEADER_NAME
 
-USER = "${caller.user}"
 SERVER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
@@ -33,6 +33,7 @@ class Target(Struct, frozen=True):
     cwd: str | None = None
     url: str = ""
     headers: Pairs = ()
+    secrets: tuple[str, ...] = ()  # What variables put into the arguments and the environment.
 
     def __repr__(self) -> str:
         return "Target(...)"
@@ -43,10 +44,10 @@ class Target(Struct, frozen=True):
         in_header = _percent_encoded(user, lambda c: c.isprintable() and c != "%")
         return replace(
             self,
-            command=tuple(part.replace(USER, in_path) for part in self.command),
-            env=tuple((name, value.replace(USER, in_path)) for name, value in self.env),
-            url=self.url.replace(USER, in_path),
-            headers=tuple((name, value.replace(USER, in_header)) for name, value in self.headers),
+            command=tuple(part.replace(CALLER, in_path) for part in self.command),
+            env=tuple((name, value.replace(CALLER, in_path)) for name, value in self.env),
+            url=self.url.replace(CALLER, in_path),
+            headers=tuple((name, value.replace(CALLER, in_header)) for name, value in self.headers),
         )
 
 
@@ -100,8 +101,8 @@ def url_from(node: Node, with_user: bool = True) -> str:
 def url_fault(url: str) -> str | None:
     try:
         parts = urlsplit(url)
-        if USER in parts.netloc:
-            return f"{USER} can be in a URL's path or query, but cannot choose its host"
+        if CALLER in parts.netloc:
+            return f"{CALLER} can be in a URL's path or query, but cannot choose its host"
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return None
     except ValueError:
@@ -158,10 +159,12 @@ def _command_target(fields: dict[str, Node], folder: Path) -> Target:
     for name, value in env.items():
         if not name or "=" in name or "\0" in name:
             raise value.error(f"{name!r} cannot be the name of an environment variable.")
+    variables = _VARIABLE.findall(" ".join(str(node.value) for node in (*args, *env.values())))
     return Target(
         command=(program, *(_expanded(arg) for arg in args)),
         env=tuple((name, _expanded(value)) for name, value in env.items()),
         cwd=str(_path(fields["cwd"], folder) if "cwd" in fields else folder),
+        secrets=tuple(os.environ.get(name, "") for name in variables),
     )
 
 
@@ -183,10 +186,10 @@ def _path(node: Node, folder: Path) -> Path:
 
 def _expanded(node: Node, with_user: bool = True) -> str:
     def value_of(match: re.Match[str]) -> str:
-        if match[0] == USER:
+        if match[0] == CALLER:
             if not with_user:
-                raise node.error(f"{USER} works in args, env, url and headers only.")
-            return USER
+                raise node.error(f"{CALLER} works in args, env, url and headers only.")
+            return CALLER
         if match[1] not in os.environ:
             raise node.error(f"the environment variable {match[1]} is not set. Set it.")
         return os.environ[match[1]]

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from backstay.documents import Node, read_document
 from backstay.errors import BadInput
-from backstay.gateway.config import USER, ServerEntry, url_from
+from backstay.gateway.config import ServerEntry, url_from
 from backstay.guard.pins import ServerPins
 from backstay.policy.load import load_policy, parse_policy
 from backstay.policy.model import Policy
+from backstay.policy.values import CALLER
 from backstay.profiles.model import Profile
 from backstay.reloading import WatchedFile
 from backstay.store.contract import Store, StoreError
@@ -98,7 +99,7 @@ def _key(path: Path, name: str) -> Node:
 
 
 def _with_inherited(entry: ServerEntry, profile: Profile) -> ServerEntry:
-    env = tuple((n, os.environ[n]) for n in profile.data if USER in os.environ.get(n, ""))
+    env = tuple((n, os.environ[n]) for n in profile.data if CALLER in os.environ.get(n, ""))
     return replace(entry, target=replace(entry.target, env=env)) if entry.target.command else entry
 
 
@@ -120,7 +121,7 @@ def _isolation_fault(policy: Policy, entry: ServerEntry) -> str | None:
         places = [value for name, value in target.env + target.headers if name in profile.data]
     else:
         places = [*target.command, target.url, *(value for _, value in target.headers)]
-    if any(USER in place for place in places):
+    if any(CALLER in place for place in places):
         return None
     return (
         f"the server {entry.name} has no users of its own, so to isolate them, each needs "
@@ -129,13 +130,13 @@ def _isolation_fault(policy: Policy, entry: ServerEntry) -> str | None:
 
 
 def _remedy(profile: Profile, entry: ServerEntry) -> str:
-    value, is_run = f"/some/folder/{USER}", entry.inherit_env
+    value, is_run = f"/some/folder/{CALLER}", entry.inherit_env
     if not profile.data:
         where = "its URL or headers" if entry.target.url else "its args"
-        return f"Put {USER} in {where}, where they choose the data."
+        return f"Put {CALLER} in {where}, where they choose the data."
     name = profile.data[0]
     if entry.target.url:
-        line = f"--header '{name}: {USER}'" if is_run else f'headers: {{{name}: "{USER}"}}'
+        line = f"--header '{name}: {CALLER}'" if is_run else f'headers: {{{name}: "{CALLER}"}}'
         return f"Give it {line}."
     if is_run:
         return f"Start backstay run with {name}='{value}' in its environment."
