@@ -4,14 +4,13 @@ import codecs
 import json
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from backstay.cli.clients.spans import Keys, parse
 from backstay.documents import decode, read_bytes
+from backstay.documents.saving import replace_file
 from backstay.errors import BackstayError, BadInput
 
 _SECTIONS = (("mcpServers",), ("servers",), ("mcp_servers",), ("mcp", "servers"))
@@ -125,17 +124,8 @@ def spelt(value: str | list[str]) -> str:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """All or nothing. A link stays a link, and a file keeps its mode."""
     try:
-        real = path.resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=real.parent) as private:
-            with (new := Path(private, real.name)).open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            if real.exists():
-                shutil.copymode(real, new)
-            new.replace(real)
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, data)
     except OSError as error:
         raise BackstayError(f"{path}: cannot write the file: {error.strerror}.") from None
