@@ -1,23 +1,16 @@
 """`backstay grants`: hand out, list and revoke the tokens that callers sign in with."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
 
 import click
 from click.core import ParameterSource
 
-from backstay.cli.options import config_option, json_option, store_option
+from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
 from backstay.cli.output import print_json, print_table
-from backstay.console.changes import grant_lifetime
+from backstay.console.changes import add_grant, grant_lifetime, revoke_grant
 from backstay.console.reports import describe_grant
-from backstay.errors import BackstayError, BadInput, printable
-from backstay.store.contract import Store
-from backstay.store.opening import open_store
-
-T = TypeVar("T")
+from backstay.errors import BadInput, printable
 
 
 @click.group()
@@ -62,7 +55,9 @@ def add(
     lifetime = None if expires is None else grant_lifetime(expires, "--expires")
     policy_path = None if policy is None else _checked_policy(policy)
 
-    grant, token = _with_store(store, lambda s: s.add_grant(server, user, policy_path, lifetime))
+    grant, token = with_store(
+        store, lambda s: add_grant(s, login_name(), server, user, policy_path, lifetime)
+    )
     if as_json:
         print_json(describe_grant(grant) | {"token": token})
     else:
@@ -80,7 +75,7 @@ def add(
 @json_option
 def list_grants(store: str | None, config: Path, as_json: bool) -> None:
     """List every grant, oldest first."""
-    described = [describe_grant(grant) for grant in _with_store(store, lambda s: s.grants())]
+    described = [describe_grant(grant) for grant in with_store(store, lambda s: s.grants())]
     if as_json:
         print_json(described)
     elif described:
@@ -98,21 +93,11 @@ def list_grants(store: str | None, config: Path, as_json: bool) -> None:
 @json_option
 def revoke(grant_id: str, store: str | None, config: Path, as_json: bool) -> None:
     """End a grant at once, in every process that uses the store."""
-    if not _with_store(store, lambda s: s.revoke_grant(grant_id)):
-        # The argument is not repeated, in case it is a token.
-        raise BackstayError("No grant has that id. To see the ids: backstay grants list")
+    with_store(store, lambda s: revoke_grant(s, login_name(), grant_id))
     if as_json:
         print_json({"id": grant_id, "state": "revoked"})
     else:
         click.echo(f"Revoked grant {printable(grant_id)}.")
-
-
-def _with_store(location: str | None, action: Callable[[Store], Awaitable[T]]) -> T:
-    async def act() -> T:
-        async with open_store(location) as store:
-            return await action(store)
-
-    return asyncio.run(act())
 
 
 def _check_server(server: str, config: Path) -> None:
