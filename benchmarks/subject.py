@@ -56,7 +56,7 @@ class Backstay:
         client.process.stop()
 
         async def outcomes(store):
-            return Counter([call.outcome async for call in store.calls(after)])
+            return Counter([c.outcome async for c in store.calls(after) if not c.entry.parent])
 
         if (logged := self.with_store(outcomes)["ok"]) != client.echoes:
             raise Failed(f"{client.echoes} calls were answered, but the log has {logged}.")

@@ -90,3 +90,15 @@ def test_revoking_an_unknown_id_fails_without_repeating_it(backstay):
     assert "No grant has that id" in done.stderr
     assert "mistake" not in done.stderr
     assert listed(backstay) == []
+
+
+def test_the_log_says_who_added_and_revoked_a_grant(backstay):
+    env = {"LOGNAME": "olga"}
+    grant = json.loads(backstay("grants", "add", "notes", "--delegate", "--json", env=env).stdout)
+    backstay("grants", "revoke", grant["id"], env=env)
+    backstay("grants", "revoke", grant["token"], status=1)
+
+    logged = backstay("log", "--all").stdout
+    changes = [(row["user"], row["tool"]) for row in map(json.loads, logged.splitlines())]
+    assert changes == [("olga", "grant.add"), ("olga", "grant.revoke")]
+    assert grant["token"] not in logged

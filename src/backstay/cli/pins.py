@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from backstay.cli.options import json_option, store_option, with_store
+from backstay.cli.options import json_option, login_name, store_option, with_store
 from backstay.cli.output import print_json
+from backstay.console.changes import accept_pins
 from backstay.errors import BackstayError, printable
 
 if TYPE_CHECKING:
     from backstay.protocol.strict_json import Json
-    from backstay.store.contract import Store
     from backstay.store.pins import Pin
 
 
@@ -55,12 +55,8 @@ def accept(server: str | None, tool: str | None, store: str | None, as_json: boo
             _show(report)
     if changes and not as_json and sys.stdin.isatty():
         click.confirm("Accept?", abort=True, err=True)
-
-    async def accept_shown(opened: "Store") -> bool:
-        return await opened.accept_pins(list(changes))
-
-    if not with_store(store, accept_shown, create=False):
-        raise BackstayError("A tool changed again meanwhile, so nothing was accepted. Try again.")
+    if changes:
+        with_store(store, lambda s: accept_pins(s, login_name(), list(changes)), create=False)
     if as_json:
         print_json(list(changes.values()))
     else:

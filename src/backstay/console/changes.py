@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from backstay.documents.durations import parse_duration
 from backstay.errors import BackstayError, BadInput
 from backstay.store.activity import CHANGES
-from backstay.store.contract import Entry, Store
+from backstay.store.contract import Entry, Grant, Store
 from backstay.store.operators import Operator, Role
+from backstay.store.pins import Pin
 
 LONGEST_LIFETIME = 36_500 * 86_400
 LONGEST_NAME = 100
@@ -73,3 +74,38 @@ def grant_lifetime(text: str, label: str) -> float:
     if not 0 < seconds <= LONGEST_LIFETIME:
         raise BadInput(f"{label} must be above zero, and at most 100 years.")
     return seconds
+
+
+async def add_grant(
+    store: Store,
+    who: str,
+    server: str,
+    user: str | None,
+    policy: str | None,
+    lifetime: float | None,
+) -> tuple[Grant, str]:
+    async with recorded(store, who, "grant.add", f"{server} for {user or '(delegate)'}") as notes:
+        grant, token = await store.add_grant(server, user, policy, lifetime)
+        notes.append(grant.id)
+    return grant, token
+
+
+async def revoke_grant(store: Store, who: str, id: str) -> None:
+    # An unknown id is neither logged nor repeated, in case it is a token.
+    if all(grant.id != id for grant in await store.grants()):
+        raise Missing("No grant has that id. To see the ids: backstay grants list")
+    async with recorded(store, who, "grant.revoke", id):
+        await store.revoke_grant(id)
+
+
+async def accept_pins(store: Store, who: str, pins: list[Pin]) -> None:
+    subject = "; ".join(f"{pin.tool} on {pin.server}: {pin.digest}" for pin in pins)
+    async with recorded(store, who, "pin.accept", subject):
+        if not await store.accept_pins(pins):
+            raise Conflict("A tool changed again meanwhile, so nothing was accepted. Try again.")
+
+
+async def purge(store: Store, who: str, user: str) -> dict[str, int]:
+    # Not whose: the log cannot be erased.
+    async with recorded(store, who, "user.purge", "one user's data"):
+        return await store.purge(user)

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from backstay.console import changes
 from backstay.console.asking import Asker, ById, ByName, Input, Name
-from backstay.console.changes import Conflict, Missing
+from backstay.console.changes import Conflict
 from backstay.console.reports import describe_grant, describe_operator
 from backstay.errors import BadInput
 from backstay.guard.caller import check_user
@@ -45,20 +45,15 @@ async def add_grant(asker: Asker, given: NewGrant) -> Json:
     lifetime = changes.grant_lifetime(given.expires, "expires") if given.expires else None
     folder = asker.gateway.config_folder
     policy = given.policy and await asyncio.to_thread(_policy_under, folder, given.policy)
-    async with asker.change(
-        "grant.add", f"{given.server} for {given.user or '(delegate)'}"
-    ) as notes:
-        grant, token = await asker.store.add_grant(given.server, given.user, policy, lifetime)
-        notes.append(grant.id)
+    who = asker.operator.name
+    grant, token = await changes.add_grant(
+        asker.store, who, given.server, given.user, policy, lifetime
+    )
     return describe_grant(grant) | {"token": token}
 
 
 async def revoke_grant(asker: Asker, given: ById) -> Json:
-    # An unknown id is neither logged nor repeated, in case it is a token.
-    if all(grant.id != given.id for grant in await asker.store.grants()):
-        raise Missing("No grant has that id.")
-    async with asker.change("grant.revoke", given.id):
-        await asker.store.revoke_grant(given.id)
+    await changes.revoke_grant(asker.store, asker.operator.name, given.id)
     return {"id": given.id, "state": "revoked"}
 
 

@@ -3,7 +3,7 @@
 import asyncio
 
 from backstay.console.asking import Asker, ByName, Input, Name
-from backstay.console.changes import Conflict, Missing
+from backstay.console.changes import Missing, accept_pins
 from backstay.console.reports import pin_changes
 from backstay.console.times import timestamp
 from backstay.errors import BadInput
@@ -66,9 +66,7 @@ async def accept_pin(asker: Asker, given: Change) -> Json:
     changes = await asyncio.to_thread(pin_changes, await asker.store.pins(given.server))
     if (pin := next((pin for pin in changes if pin.digest == given.digest), None)) is None:
         raise Missing("No such change is waiting.")
-    async with asker.change("pin.accept", f"{pin.tool} on {pin.server}: {pin.digest}"):
-        if not await asker.store.accept_pins([pin]):
-            raise Conflict("The tool changed again meanwhile, so nothing was accepted.")
+    await accept_pins(asker.store, asker.operator.name, [pin])
     return changes[pin]
 
 
