@@ -63,6 +63,7 @@ class Relay(Listener):
     def close(self, why: str) -> None:
         self._policy.listeners.discard(self._announce_policy)
         self.link.members.discard(self)
+        self._notices = None  # It refers back to us.
         for id, exchange in self.open.items():
             text = why + _MAY_HAVE_RUN if exchange.request["method"] == "tools/call" else why
             exchange.cancel(why, messages.error(id, messages.SESSION_ENDED, text))

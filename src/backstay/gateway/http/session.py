@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Mapping
+from functools import partial
 
 from aiohttp import web
 
@@ -36,6 +37,8 @@ class Session(Outlet):
         self.last_used = time.monotonic()
         self.visitors = 0  # Open HTTP requests.
         self._stream_ids = itertools.count(1)
+        # Not a method: in a cycle, an ended session would wait long for the garbage collector.
+        self._overflowed = partial(_overflowed, self.relay)
         self._notices = Stream(0, self._overflowed)
         self._streams: dict[int, Stream] = {}
 
@@ -122,11 +125,12 @@ class Session(Outlet):
                 room -= old.kept_bytes
         self._streams[id] = stream
 
-    def _overflowed(self, stream: Stream) -> None:
-        why = "The client is not reading this request's events, so Backstay cancelled it."
-        for id, exchange in self.relay.open.items():
-            if exchange.outlet is stream:
-                exchange.cancel(why, messages.error(id, messages.BUSY, why))
+
+def _overflowed(relay: Relay, stream: Stream) -> None:
+    why = "The client is not reading this request's events, so Backstay cancelled it."
+    for id, exchange in relay.open.items():
+        if exchange.outlet is stream:
+            exchange.cancel(why, messages.error(id, messages.BUSY, why))
 
 
 class _Greeting(Outlet):

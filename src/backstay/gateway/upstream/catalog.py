@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from backstay.guard.backend import BackendError, Rejected
+from backstay.guard.backend import BackendError, NotSent, Rejected
 from backstay.guard.recommended import ToolList, completed
 from backstay.policy.model import Policy
 from backstay.protocol import messages
@@ -14,6 +14,10 @@ from backstay.settings import settings
 FRESH_SECONDS = 30  # Not every server announces a change.
 MISS_SECONDS = 1  # How often a name that is not listed may cause another listing.
 MAX_PAGES = 1000
+
+
+async def _ended(request: Json) -> Json:
+    raise NotSent("The session has ended.")
 
 
 class Catalog:
@@ -28,6 +32,10 @@ class Catalog:
     def forget(self) -> None:
         self._read_at = None
         self._changes += 1
+
+    def close(self) -> None:
+        """Let go of the link, so that both are freed at once."""
+        self._ask = _ended
 
     def applied_to(self, policy: Policy) -> Policy:
         return completed(policy, self._tools) if self._tools else policy

@@ -124,6 +124,7 @@ class Link(Listener):
 
     async def close(self) -> None:
         self._closed = True
+        self.catalog.close()
         await self.disconnect()
 
     def hear(self, message: Json, connection: Connection) -> None:
