@@ -1,5 +1,8 @@
 import asyncio
 import json
+import os
+import re
+import subprocess
 
 import pytest
 
@@ -18,6 +21,7 @@ from tests.store.helpers import (
     with_store,
     write_calls,
 )
+from tests.support.postgres import programs
 
 LIMIT = {"é\0": charge(2, window=10**10)}
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
@@ -104,3 +108,18 @@ def test_wrong_places_are_refused_without_the_password(backstay, postgres_url):
         assert cause in stderr
         assert "hunter2" not in stderr
     assert sql(postgres_url, TABLES) == []
+
+
+def test_the_documented_backup_restores_whole(backstay, postgres, postgres_url, pytestconfig):
+    page = (pytestconfig.rootpath / "docs/postgresql.md").read_text(encoding="utf-8")
+    with_store(postgres_url, lambda store: add_some(store, "z"))
+    sql(postgres_url, re.search("^VACUUM.+", page, re.MULTILINE)[0])
+    before = with_store(postgres_url, contents)
+    restored = postgres.new_database()
+    for program, url in ("pg_dump", postgres_url), ("pg_restore", restored):
+        command = re.search(f"^.*{program} --.+", page, re.MULTILINE)[0]
+        variables = {"BACKSTAY_STORE": url, "PATH": f"{programs()}:{os.defpath}"}
+        subprocess.run(["sh", "-c", command], env=variables, cwd=backstay.folder, check=True)
+    assert with_store(restored, contents) == before
+    with_store(restored, lambda store: add_some(store, "a"))
+    assert "intact" in backstay("log", "verify", "--store", restored).stdout

@@ -1,5 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import pytest
 
@@ -17,10 +18,20 @@ def path(tmp_path):
     return tmp_path / "store.db"
 
 
+@pytest.fixture(scope="session")
+def shared_database(postgres):
+    return postgres.new_database()
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def location(request, path):
     """An empty store of each kind."""
-    return str(path) if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+    if request.param == "sqlite":
+        return str(path)
+    # A schema is much quicker to make and remove than a database.
+    url, name = request.getfixturevalue("shared_database"), f"test_{uuid4().hex}"
+    sql(url, f"CREATE SCHEMA {name}")
+    return f"{url}?options=-csearch_path%3D{name}"
 
 
 @pytest.fixture
@@ -44,7 +55,7 @@ class Clock:
     def now(self, now):
         self._now = now
         if self._url:
-            sql(self._url, f"UPDATE clock.time SET now = {now}")
+            sql(self._url, f"UPDATE test_clock SET now = {now}")
 
 
 @pytest.fixture
@@ -59,8 +70,7 @@ def clock(location, monkeypatch):
         apart.submit(write_calls, location).result()
     sql(
         location,
-        "CREATE SCHEMA clock",
-        f"CREATE TABLE clock.time AS SELECT {clock.now}::float8 AS now",
-        "CREATE OR REPLACE FUNCTION clock() RETURNS float8 RETURN (SELECT now FROM clock.time)",
+        f"CREATE TABLE test_clock AS SELECT {clock.now}::float8 AS now",
+        "CREATE OR REPLACE FUNCTION clock() RETURNS float8 RETURN (SELECT now FROM test_clock)",
     )
     return clock

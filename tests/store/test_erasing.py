@@ -33,7 +33,7 @@ def everything(location):
     """The bytes of the files, or else every row."""
     if not is_postgres(location):
         return on_disk(Path(location))
-    tables = sql(location, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    tables = sql(location, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")
     return repr([sql(location, f"SELECT * FROM {table}") for (table,) in tables]).encode()
 
 

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backstay.policy.limits import most_under
 from backstay.store import chain
 from backstay.store.contract import Receipt, StoreError, UnusableStore
 from backstay.store.opening import open_store
@@ -85,6 +86,12 @@ def test_another_programs_tables_are_left_alone_and_a_schema_of_its_own_will_do(
     assert sql(location, TABLES) == [("notes",)]
 
 
+def test_an_ordinary_user_who_owns_the_database_is_enough(location):
+    name = location.rpartition("/")[2]
+    sql(location, f"CREATE USER {name}", f"ALTER DATABASE {name} OWNER TO {name}")
+    with_store(location.replace("postgres@", f"{name}@"), use_every_way_in)
+
+
 def test_a_failed_migration_leaves_the_old_format(location, monkeypatch):
     write_calls(location, [entry()])
     with monkeypatch.context() as patch:
@@ -97,7 +104,11 @@ def test_a_failed_migration_leaves_the_old_format(location, monkeypatch):
 async def test_a_newer_format_is_refused_also_by_a_running_replica(store, location):
     await store.commit(entry(), {})
     sql(location, "UPDATE backstay SET format = 999")
-    for write in store.commit(entry(), {}), store.add_ticket("t", 1):
+    for write in (
+        store.commit(entry(), {}),
+        store.add_ticket("t", 1),
+        store.report_replica("r", {}, 1),
+    ):
         with pytest.raises(StoreError, match=r"format 999.*Upgrade"):
             await write
     assert "format 999" in await asyncio.to_thread(refusal, location)
@@ -201,9 +212,20 @@ async def test_a_stalled_replica_holds_up_no_call_and_its_row_is_not_skipped(sto
         row = '[{"call_id": "slow", "argument_names": "[]", "start": "", "rest": ""}]'
         stalled.execute("SELECT append_to_log('other', clock(), %s)", [row])
         assert isinstance(await store.commit(fast := entry(), {"k": charge(1)}), Receipt)
+        assert await store.report_replica("one", {}, 60) == {"one": {}}
         reading = asyncio.create_task(logged(store, after=1))
         await asyncio.wait([reading], timeout=0.3)
     assert [call.entry.id for call in await reading] == ["slow", fast.id]
+
+
+@pytest.mark.anyio
+async def test_a_locked_counter_refuses_its_calls_until_it_is_free(store, location):
+    limit = {"k": charge(1, window=AGES)}
+    with psycopg.connect(location) as other:
+        other.execute(f"SELECT lock_counter({AGES}, 'k', {AGES})")
+        with pytest.raises(StoreError, match="holds a lock"):
+            await store.commit(entry(), limit)
+    assert isinstance(await store.commit(entry(), limit), Receipt)
 
 
 @pytest.mark.anyio
@@ -254,3 +276,10 @@ async def test_service_returns_after_a_restart_and_no_outcome_is_lost(postgres, 
         await asyncio.to_thread(postgres.start)
     await use_every_way_in(store)
     assert [found.outcome for found in await logged(store) if found.entry == call] == ["ok"]
+
+
+@given(st.sampled_from(["lt", "lte"]), st.integers(0, 10**30 - 1))
+def test_the_most_that_a_database_may_let_through_passes_the_comparison(operator, bound):
+    most = most_under(operator, bound)
+    assert (most < bound) if operator == "lt" else (most == bound)
+    assert most_under("gt", bound) is most_under(operator, Decimal("1.5")) is None

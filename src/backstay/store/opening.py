@@ -1,5 +1,6 @@
 """Find the store that a person means, and open it."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from backstay.store.contract import Store, UnusableStore
-from backstay.store.sqlite.store import SqliteStore
 
 if TYPE_CHECKING:
     from backstay.store.postgres.server import Server
@@ -16,17 +16,24 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def open_store(location: str | None, *, create: bool = True) -> AsyncIterator[Store]:
     store: Store
-    if location and "://" in location:
+    if location and names_database(location):
         server = postgres(location)
         from backstay.store.postgres.store import PostgresStore
 
         store = await PostgresStore.open(server, create)
     else:
+        from backstay.store.sqlite.store import SqliteStore
+
         store = await SqliteStore.open(Path(location) if location else default_path(), create)
     try:
         yield store
     finally:
         await store.close()
+
+
+def names_database(location: str) -> bool:
+    """Even mistyped. Taken for a file, it would give each replica limits of its own."""
+    return bool(re.search(r"://|^postgres(ql)?:|(^|\s)(host|dbname|password) *=", location))
 
 
 def postgres(url: str) -> "Server":

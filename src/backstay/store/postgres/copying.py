@@ -78,6 +78,7 @@ async def _copy(source: file.Connection, line: Line, progress: Progress) -> dict
                 column,
             )
     await run("UPDATE backstay SET chains_started = $1", chains_started(source))
+    await run(f"ANALYZE {', '.join(map(_name, counts))}")
     await run("COMMIT")
     return counts
 

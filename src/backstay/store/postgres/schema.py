@@ -28,7 +28,10 @@ _ADDITIONS = {
         "ALTER TABLE chains ADD writer text UNIQUE",
         f"ALTER TABLE grants ADD rowid {_IDENTITY}",
     ),
-    2: (f"ALTER TABLE approvals ADD rowid {_IDENTITY}",),
+    2: (
+        f"ALTER TABLE approvals ADD rowid {_IDENTITY}",
+        "DROP INDEX records_by_state",  # Without statistics, it would be used to find one record.
+    ),
     4: (
         f"ALTER TABLE operators ADD rowid {_IDENTITY}",
         "ALTER TABLE log_indexed ALTER position TYPE bigint",

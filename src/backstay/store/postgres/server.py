@@ -20,7 +20,7 @@ _BAD_URL = (
 )
 _ADVICE = {
     "08": "Check that it is running, and can be reached.",
-    "25": "The URL must lead to the primary server.",
+    "25": "The URL must lead to the primary server, and that must have disk space.",
     "28": "Check the user and the password.",
     "3D": "Create the database first.",
     "42": "The user must be able to create tables, and must own Backstay's.",

@@ -1,7 +1,7 @@
 """The store in PostgreSQL: opening it, and the short cuts for ordinary calls."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Self
 
 from backstay.store.contract import Charges, Entry, Grant, Lease, Receipt, Refusal, Verification
@@ -10,7 +10,7 @@ from backstay.store.postgres.calls import Commits, SignIns
 from backstay.store.postgres.database import Postgres
 from backstay.store.postgres.server import Line, Server
 from backstay.store.snapshots import Sealing
-from backstay.store.sql import erasing, log
+from backstay.store.sql import activity, erasing, log
 from backstay.store.sql.connection import Connection
 from backstay.store.sql.store import SqlStore
 from backstay.store.tokens import token_hash
@@ -63,6 +63,17 @@ class PostgresStore(SqlStore):
     async def grant_for(self, token: str) -> Grant | None:
         grant: Grant | None = await self._sign_ins.submit(token_hash(token))
         return grant
+
+    async def report_replica(
+        self, name: str, digests: Mapping[str, str], lifetime: float
+    ) -> dict[str, dict[str, str]]:
+        """Readiness rests on this, so like an ordinary call it does without the write lock."""
+
+        def report(db: Connection, now: float) -> dict[str, dict[str, str]]:
+            db.execute("SELECT require_format(?)", (schema.current(),))
+            return activity.report_replica(db, now, name, digests, lifetime)
+
+        return await self._db.look_up(report)
 
     async def verify(self) -> Verification:
         return await self._db.scan(_verify)

@@ -27,12 +27,12 @@ _ROWS = f"""(SELECT position, ({_SECOND}) / 3600 * 3600 AS hour, decision, paren
 _LISTED = f"(parent IS NULL OR parent = '{CHANGES}')"
 _KINDS = f"""{_ROWS} CROSS JOIN log_kinds AS kinds WHERE {_LISTED} AND
     (kinds.server, kinds.tool, kinds.decision) = (calls.server, calls.tool, calls.decision)"""
-_KEYS = f"SELECT '', kind, position FROM {_KINDS} UNION SELECT user, kind, position FROM {_KINDS}"
 _STEP = (
     f"""INSERT INTO log_kinds (server, tool, decision, latest)
         SELECT server, tool, decision, max(position) FROM {_ROWS} WHERE {_LISTED} GROUP BY 1, 2, 3
         ON CONFLICT (server, tool, decision) DO UPDATE SET latest = excluded.latest""",
-    f"INSERT INTO log_index {_KEYS} ON CONFLICT DO NOTHING",
+    f"INSERT INTO log_index SELECT '', kind, position FROM {_KINDS} ON CONFLICT DO NOTHING",
+    f"INSERT INTO log_index SELECT user, kind, position FROM {_KINDS} ON CONFLICT DO NOTHING",
     f"""INSERT INTO log_hours
         SELECT hour, server, decision, rule, count(*) FROM {_ROWS}
         WHERE parent IS NULL GROUP BY 1, 2, 3, 4 ON CONFLICT (hour, server, decision, rule)
@@ -66,8 +66,11 @@ def _take_step(db: Connection, now: float, end: int) -> bool:
 def forget(db: Connection, last: int, cut: float) -> None:
     """The log is about to be pruned up to this position, on its way to this time."""
     span = {"after": 0, "last": last}
-    keys = f"SELECT * FROM ({_KEYS}) AS pruned"
-    db.execute(f"DELETE FROM log_index WHERE (user, kind, position) IN ({keys})", span)
+    db.execute(
+        f"""DELETE FROM log_index WHERE user IN (SELECT '' UNION SELECT user FROM {_ROWS})
+            AND kind IN (SELECT kind FROM {_KINDS}) AND position <= :last""",
+        span,
+    )
     db.execute("DELETE FROM log_kinds WHERE latest <= :last", span)
     db.execute("DELETE FROM log_hours WHERE hour <= ?", (int(cut) - 3600,))
 
@@ -114,7 +117,10 @@ def spent(db: Connection, most: int) -> list[Spent]:
 def report_replica(
     db: Connection, now: float, name: str, digests: Mapping[str, str], lifetime: float
 ) -> dict[str, dict[str, str]]:
-    db.execute("DELETE FROM replicas WHERE expires <= ? OR name = ?", (now, name))
-    db.execute("INSERT INTO replicas VALUES (?, ?, ?)", (name, now + lifetime, encode(digests)))
-    rows = db.execute("SELECT name, digests FROM replicas ORDER BY name")
+    db.execute(
+        "INSERT INTO replicas VALUES (?, ?, ?) ON CONFLICT (name)"
+        " DO UPDATE SET expires = excluded.expires, digests = excluded.digests",
+        (name, now + lifetime, encode(digests)),
+    )
+    rows = db.execute("SELECT name, digests FROM replicas WHERE expires > ? ORDER BY name", (now,))
     return {replica: decode(text) for replica, text in rows}

@@ -63,11 +63,12 @@ def at_positions(db: Connection, positions: list[int]) -> list[LoggedCall]:
 
 
 def _calls(db: Connection, condition: str, *keys: object) -> list[LoggedCall]:
+    # The plus keeps PostgreSQL from walking back through the log to find each outcome.
     rows = db.execute(
         f"""SELECT position, time, argument_names, arguments, affected, parent,
             (SELECT outcome FROM log AS later
                 WHERE later.call_id = log.call_id AND later.outcome IS NOT NULL
-                ORDER BY later.position DESC LIMIT 1),
+                ORDER BY +later.position DESC LIMIT 1),
             call_id, server, tool, log.user, grant_id, decision, rule
         FROM log LEFT JOIN log_values USING (position)
         WHERE outcome IS NULL AND {condition}""",

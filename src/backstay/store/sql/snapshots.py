@@ -65,10 +65,15 @@ def wanted(db: Connection, now: float) -> list[Snapshot]:
 
 
 def page(db: Connection, now: float, snapshot_id: str, after: int) -> list[SavedRecord]:
+    # With a LIMIT in place of the range, PostgreSQL may sort all the rest for each page.
+    query = f"SELECT min(number) FROM records WHERE {_OF_SNAPSHOT} AND number > ?"
+    first = db.execute(query, (snapshot_id, now, after)).fetchone()[0]
+    if first is None:
+        return []
     rows = db.execute(
         "SELECT number, state, overwritten, step, id, owner, body, content FROM records"
-        f" WHERE {_OF_SNAPSHOT} AND number > ? ORDER BY number LIMIT {_PAGE_ROWS}",
-        (snapshot_id, now, after),
+        f" WHERE {_OF_SNAPSHOT} AND number >= ? AND number < ? ORDER BY number",
+        (snapshot_id, now, first, first + _PAGE_ROWS),
     )
     saved = []
     size = 0
