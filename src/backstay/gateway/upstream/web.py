@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import re
 import urllib.request
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import cache
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import aiohttp
 from multidict import CIMultiDict
@@ -65,11 +66,16 @@ class Endpoint:
     def delete(self, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
         return self._request("DELETE", headers)
 
-    def move_to(self, location: str) -> None:
+    def move_to(self, location: str, is_redirect: bool = False) -> None:
         """Follow the server to another path, but never take its credentials to another origin."""
         with suppress(ValueError):
             old, new = self._url, self._url.join(URL(location))
             if (new.scheme, new.host, new.port) == (old.scheme, old.host, old.port):
+                if is_redirect and not _keeps_what_was_escaped(old, new):
+                    raise NotSent(
+                        f"The server {self._server} redirects to what may be another user's URL. "
+                        "Correct its URL, which may lack its last slash."
+                    )
                 self._url = new
                 return
         raise NotSent(f"The server {self._server} points to another origin. Correct its URL.")
@@ -168,7 +174,7 @@ class Endpoint:
             if response.status not in (307, 308):
                 return response
             response.close()
-            self.move_to(response.headers.get("Location", ""))
+            self.move_to(response.headers.get("Location", ""), is_redirect=True)
         raise NotSent(f"The server {self._server} redirects in a circle. Check its URL.")
 
 
@@ -187,6 +193,12 @@ def _exactly(url: str) -> URL:
     parts = urlsplit(url)
     rest = quote(parts.path + (parts.query and f"?{parts.query}"), safe="%/?:@!$&'()*+,;=")
     return URL(f"{URL(f'{parts.scheme}://{parts.netloc}')}{rest}", encoded=True)
+
+
+def _keeps_what_was_escaped(old: URL, new: URL) -> bool:
+    """Servers redirect to the path as they decoded it, so the user `%62ob` becomes `bob`."""
+    before, after = (re.split("[/?&=]", url.raw_path_qs) for url in (old, new))
+    return {unquote(part) for part in before if "%" in part} <= set(map(unquote, after))
 
 
 async def _release_at_end(response: aiohttp.ClientResponse) -> None:
