@@ -1,5 +1,6 @@
 """Whatever keeps Backstay or a server from starting gets one clear line."""
 
+import os
 import socket
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from backstay.cli.target import name_for
 from backstay.errors import BadInput
 from backstay.gateway.config import Target, load_config
-from backstay.gateway.upstream.launch import windows_command_line
+from backstay.gateway.upstream.launch import find_program, windows_command_line
 from backstay.guard.backend import NotSent
 from tests.gateway.peers import HELLO, Peer
 from tests.support.harness import ALLOW_ALL
@@ -137,6 +138,26 @@ def test_a_server_that_cannot_start_leaves_the_others_working(rig):
     assert decision_of(rig.connect("bare").call())
     rig.connect("good").call(("stderr", "x" * 200_000 + "\n\x1b[2J a-long-secret\n"))
     gateway.wait_for_stderr(r"\[good\] \\x1b\[2J \*\*\*")
+
+
+def test_a_variable_is_masked_wherever_the_entry_puts_it(rig):
+    rig.backstay.env |= {"IN_ARGS": "first-secret", "IN_ENV": "second-secret"}
+    entry = rig.entry(env={"AUTH": "Bearer ${IN_ENV}"})
+    entry["args"] = ["-X", "key=${IN_ARGS}", *entry["args"]]
+    gateway = rig.serve({"good": entry})
+    rig.connect("good").call(("stderr", "Bad keys: first-secret, second-secret.\n"))
+    assert gateway.wait_for_stderr(r"Bad keys: (.*)\.")[1] == "***, ***"
+
+
+def test_a_program_in_the_current_folder_is_not_taken_for_one_on_the_path(tmp_path, monkeypatch):
+    """Windows looks there first, and so does every system where PATH has an empty entry."""
+    name = "notes.cmd" if os.name == "nt" else "notes"
+    (real := tmp_path / "bin").mkdir()
+    for folder in (tmp_path, real):
+        (folder / name).touch(0o755)
+    monkeypatch.chdir(tmp_path)
+    target = Target(command=("notes",), env=(("PATH", f"{os.pathsep}{real}"),))
+    assert os.path.normcase(find_program(target)) == os.path.normcase(real / name)
 
 
 def test_under_run_a_child_inherits_all_but_backstays_variables(rig):

@@ -106,7 +106,8 @@ class ChildConnection(Connection):
                 spawn(self.close())
 
     async def _report(self, stderr: asyncio.StreamReader) -> None:
-        parts = (part for _, value in self._target.env for part in value.splitlines())
+        values = (*self._target.secrets, *dict(self._target.env).values())
+        parts = (part for value in values for part in value.splitlines())
         secrets = sorted((p for p in parts if len(p) >= SHORTEST_SECRET), key=len, reverse=True)
         lines, chunk = LineBuffer(8192), b"\n"
         while chunk:

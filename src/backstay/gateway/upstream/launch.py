@@ -33,12 +33,14 @@ def environment(target: Target, inherit: bool) -> dict[str, str]:
 def find_program(target: Target) -> str:
     name = target.command[0]
     has_folder = "/" in name or os.sep in name
-    wanted = str(Path(target.cwd or "", name).absolute()) if has_folder else name
+    # Folder by folder: on Windows, `which` would try the current one first, and it may be anyone's.
+    path = filter(None, os.get_exec_path({**os.environ, **dict(target.env)}))
     endings = os.environ.get("PATHEXT", "").split(";") if sys.platform == "win32" else []
-    # Endings first: beside npx.cmd lies a shell script named npx, which Windows cannot run.
-    for ending in [*endings, ""]:
-        if found := shutil.which(wanted + ending, path=dict(target.env).get("PATH")):
-            return str(Path(found).absolute())
+    for folder in [target.cwd or ""] if has_folder else path:
+        # Endings first: beside npx.cmd lies a shell script named npx, which Windows cannot run.
+        for ending in [*endings, ""]:
+            if found := shutil.which(f"{Path(folder, name).absolute()}{ending}"):
+                return found
     raise NotSent(
         f"The program {name} was not found or cannot be run. Install it, or give its full path."
     )
