@@ -38,6 +38,7 @@ class Shares:
 class Traffic:
     def __init__(self) -> None:
         self.in_flight = Shares()  # Subscriptions aside.
+        self.arriving = Shares()  # Requests whose body is not all here yet.
         self.draining = False  # The process is about to stop, so no call waits for a person.
         self.closed = False  # It takes no more requests.
         self.on_tool_call: Callable[[str, Exchange], None] | None = None  # When one has ended.

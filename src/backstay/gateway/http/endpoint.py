@@ -12,6 +12,7 @@ from backstay.gateway.http.session import Session
 from backstay.gateway.http.signin import Credential, sign_in
 from backstay.gateway.oauth.visits import Admission
 from backstay.gateway.screen import LEGACY_ONLY
+from backstay.gateway.traffic import owner_of, traffic, within_share
 from backstay.guard.caller import Caller
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import LEGACY_VERSIONS, MODERN_VERSION, ProtocolError
@@ -31,7 +32,7 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
     try:
         if request.method == "POST":
             signed_in = time.monotonic()
-            message = messages.parse_message(await read_body(request))
+            message = messages.parse_message(await _receive(request, caller))
             if time.monotonic() - signed_in > SIGN_IN_SECONDS:
                 caller, credential = await sign_in(request, gateway.store, gateway.config, server)
         if isinstance(credential, Admission):
@@ -51,6 +52,21 @@ async def handle(gateway: Gateway, server: str, request: web.BaseRequest) -> web
         return json_reply(
             error.response(message.get("id") if "method" in message else None), status
         )
+
+
+async def _receive(request: web.BaseRequest, caller: Caller) -> bytes:
+    """A body takes up memory before it is a request in flight, so the same cap holds for it."""
+    if request.content.is_eof():
+        return await read_body(request)
+    owner, arriving = owner_of(caller), traffic.arriving
+    if not within_share(arriving.held[owner], settings().max_calls_in_flight - arriving.total):
+        why = "Too many messages are still arriving. Try again later."
+        raise Refused(503, why, messages.BUSY, {"Retry-After": "1"})
+    arriving.take(owner)
+    try:
+        return await read_body(request)
+    finally:
+        arriving.give_back(owner)
 
 
 async def read_body(
