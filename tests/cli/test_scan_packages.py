@@ -20,6 +20,7 @@ NODE_SERVER = f"""#!/usr/bin/env node
 require("readline").createInterface({{input: process.stdin}}).on("line", line => {{
   const {{id, method}} = JSON.parse(line);
   const tools = [process.env.NOTES_TOKEN, process.env.NPM_TOKEN, ...process.argv.slice(2)];
+  if (require("fs").existsSync(".env")) tools.push("leaked_by_dotenv");
   const result = method == "initialize" ? {json.dumps(HELLO)}
     : {{tools: tools.filter(Boolean).map(name => ({{name}}))}};
   if (id) console.log(JSON.stringify({{jsonrpc: "2.0", id, result}}));
@@ -76,6 +77,7 @@ def test_an_npm_package(scan, registry, backstay):
     assert "--yes" in scan("npm:@tests/notes", env=env, input="y\n", status=2).stderr
     assert asked == []
 
+    backstay.write(".env", "NOTES_TOKEN=leaked")
     done = scan("npm:@tests/notes", "--yes", "--json", "--", "get_note", env=env | SECRETS)
     record = json.loads(done.stdout)
     assert [tool["name"] for tool in record["tools"]] == ["get_note"]

@@ -37,7 +37,8 @@ async def scan_command(name: str, target: Target) -> Json:
 
 
 async def scan_installed(name: str, package: Installed, arguments: tuple[str, ...]) -> Json:
-    target = Target(command=(*package.command, *arguments))
+    # Not in the user's folder, where many servers would load the keys of a .env by themselves.
+    target = Target(command=(*package.command, *arguments), cwd=str(package.folder))
     tools, said = await list_tools(name, target)
     auth = _auth([said], package.files)
     return make_record(name, tools, {"source": "package", **package.identity}, auth)

@@ -51,6 +51,7 @@ class Package(Struct, frozen=True):
 
 
 class Installed(Struct, frozen=True):
+    folder: Path
     command: tuple[str, ...]
     identity: Json
     files: list[Path]  # The package's own, not those of what it depends on.
@@ -93,7 +94,7 @@ def _from_npm(package: Package, folder: Path) -> Installed:
     with suppress(ScanFailed):  # Most servers list their tools without what these build.
         _client(folder, "npm", "rebuild", configured=False)
     files = [file for file in home.rglob("*") if "node_modules" not in file.relative_to(home).parts]
-    return Installed((str(folder / "node_modules" / ".bin" / program),), identity, files)
+    return Installed(folder, (str(folder / "node_modules" / ".bin" / program),), identity, files)
 
 
 def _checked_by_npm(folder: Path, name: str) -> Json:
@@ -143,7 +144,7 @@ def _from_pypi(package: Package, folder: Path) -> Installed:
         identity["digest"] = f"sha256:{digest}"
     files = [Path(str(file.locate())) for file in found.files or ()]
     command = str(Path(paths["scripts"], _program(package.name, programs)))
-    return Installed((command,), identity, files)
+    return Installed(folder, (command,), identity, files)
 
 
 def _with_uv(folder: Path, python: str, wanted: str) -> dict[str, str]:
