@@ -19,7 +19,7 @@ from backstay.agno.scope import Options, Refused, current
 from backstay.agno.stores import borrow, drive
 from backstay.errors import BackstayError, BadInput
 from backstay.guard.turns import PATIENCE_SECONDS
-from backstay.store.opening import default_path
+from backstay.store.opening import default_path, names_database
 
 Protected = TypeVar("Protected", bound=Agent | Team | BaseDb | AsyncBaseDb)
 FilePath = str | os.PathLike[str]
@@ -156,7 +156,7 @@ def _located(store: FilePath | None) -> str | None:
     """Absolute, since the application may change its folder."""
     if not store:
         return None
-    return str(store) if "://" in str(store) else str(Path(store).absolute())
+    return str(store) if names_database(str(store)) else str(Path(store).absolute())
 
 
 def _uncovered(parts: Iterable[Any]) -> Iterator[str]:

@@ -27,9 +27,9 @@ def copy(source: str, target: str, as_json: bool) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from backstay.store.opening import postgres
+    from backstay.store.opening import names_database, postgres
 
-    if "://" in source or "://" not in target:
+    if names_database(source) or not names_database(target):
         raise click.UsageError("FROM must be a SQLite file, and TO a postgresql:// URL.")
     server = postgres(target)
     from backstay.store.postgres import copying

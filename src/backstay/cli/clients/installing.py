@@ -24,14 +24,14 @@ from backstay.cli.clients.wrapping import (
     wrap,
 )
 from backstay.errors import BadInput, printable
-from backstay.store.opening import default_path
+from backstay.store.opening import default_path, names_database
 
 CHECKS_AT_ONCE = 4
 
 
 class Installation:
     def __init__(self, survey: Survey, store: str | None) -> None:
-        if store and "://" in store:
+        if store and names_database(store):
             raise BadInput("A store's URL may hold a password. Give install a file with --store.")
         self.planned: list[Server] = []
         self._survey = survey
