@@ -65,6 +65,12 @@ def verify(context: click.Context, store: str | None, as_json: bool) -> None:
             click.echo(printable(fault))
         verdict = "The log was altered" if result.faults else "The log is intact"
         click.echo(f"{verdict} (rows: {result.rows}, chains: {result.chains}).")
+        if result.rows:
+            click.echo(
+                "Rows outnumber calls: each outcome, and each call that Backstay made itself, "
+                "has its own.",
+                err=True,
+            )
     context.exit(1 if result.faults else 0)
 
 

@@ -1,5 +1,7 @@
 """What the agent is told, in Backstay's own words."""
 
+import math
+
 from backstay.protocol.strict_json import Json
 from backstay.store.contract import Refusal
 
@@ -19,9 +21,17 @@ def refused(refusal: Refusal, lead: str = "Backstay refused this call.") -> Json
     text = f"{lead} {refusal.reason}"
     decision: Json = {"decision": "deny", "rule": refusal.rule}
     if refusal.retry_after is not None:
-        text += f" Try again in {refusal.retry_after} seconds."
+        text += f" Try again in {_wait_in_words(refusal.retry_after)}."
         decision["retry_after"] = refusal.retry_after
     return {**says(text, is_error=True), "_meta": {DECISION_KEY: decision}}
+
+
+def _wait_in_words(seconds: int) -> str:
+    """Rounded up, so that an agent that waits this long is not refused again."""
+    for unit, length, fewest in (("days", 86400, 3), ("hours", 3600, 2), ("minutes", 60, 5)):
+        if seconds > fewest * length:
+            return f"{math.ceil(seconds / length)} {unit}"
+    return f"{seconds} seconds"
 
 
 def held(text: str, rule: str, approval_id: str) -> Json:
