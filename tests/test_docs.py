@@ -1,0 +1,95 @@
+"""The manual as a whole. A page's own examples are run by the tests of its subject."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+from backstay.cli import main
+from backstay.policy.load import load_policy
+from tests.surface.survey import commands, options_of
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def prose(page):
+    return BLOCK.sub("", read(page))
+
+
+def blocks(page, language):
+    return [text for kind, text in BLOCK.findall(read(page)) if kind == language]
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    return [target for target in targets if "://" not in target]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_resolve(page):
+    for link in links(page):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    assert {ROOT / link.partition("#")[0] for link in links(README)} >= set(PAGES[1:])
+
+
+def test_every_command_is_listed_with_exactly_its_options():
+    rows = re.findall(r"^\| `([a-z ]+)[^|]*\|[^|]*\|(.*)", read(ROOT / "docs/commands.md"), re.M)
+    listed = {name.strip(): set(re.findall(r"`(-\S+)`", options)) for name, options in rows}
+    real = {name: options_of(command) for name, command in commands() if name}
+    # A mere group, such as `grants`, has no options and no row.
+    assert listed == {name: options for name, options in real.items() if options}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_command_lines_parse(page):
+    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
+    lines += re.findall(r"`(backstay [^`\n]+)`", prose(page)) if page == README else []
+    for line in (line for line in lines if line.startswith("backstay ")):
+        command, words = main, shlex.split(line.partition(" > ")[0], comments=True)[1:]
+        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+            command = command.get_command(None, words.pop(0))
+            assert command, line
+        command.make_context("backstay", words)
+
+
+def test_the_readmes_policy_and_scan(backstay):
+    policy = backstay.write("policy.yaml", *blocks(README, "yaml"))
+    assert load_policy(policy).warnings == ()
+    held = backstay("policy", "explain", policy, "delete_all_memories").stdout
+    assert held.startswith("decision: approval\n")
+    assert "`backstay scan mem0`" in read(README)
+    assert "delete_all_memories" in backstay("scan", "mem0").stdout
+
+
+def test_the_readmes_make_targets_exist():
+    named = set(re.findall(r"^make (\S+)", "".join(blocks(README, "sh")), re.MULTILINE))
+    assert named
+    assert named <= set(re.findall(r"^([\w-]+):", read(ROOT / "Makefile"), re.MULTILINE))
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`(\w+/[\w./]*)`", read(ROOT / "docs/architecture.md"))
+    assert paths
+    assert [
+        p for p in paths if not any((top / p).exists() for top in (ROOT, ROOT / "src/backstay"))
+    ] == []
