@@ -19,4 +19,8 @@ def when(key, op, value, path="args.a"):
 
 
 def ask(policy, arguments=None, tool="t", user="ann", repeat=1, **facts):
-    return simulate(policy, Call(tool, arguments or {}, user, **facts), repeat)
+    decision = simulate(policy, Call(tool, arguments or {}, user, **facts), repeat)
+    # So a test that looks only at the rule has checked that the call was stopped, too.
+    assert decision.verdict in (("deny", "approval") if decision.rule else ("allow",))
+    assert bool(decision.reason) == bool(decision.rule)
+    return decision

@@ -22,6 +22,26 @@ def test_admission():
     assert decide(None, Call("t", {}, "ann")).rule == "(no policy)"
 
 
+def test_each_way_of_not_being_admitted_is_a_denial_that_says_why():
+    open_policy = load('version: "1"\ndefault: allow\nhide: [h]\ntools: {wipe: {action: deny}}')
+    no_profile = load('version: "1"\ndefault: recommended\nisolate: true')
+    undoing = load(HEADING + "profile: mem0\nundo_tool: true")
+    cases = [
+        (None, "t", "(no policy)"),
+        (no_profile, "t", "(isolation)"),
+        (open_policy, "h", "(hidden)"),
+        (open_policy, "WIPE", "(look-alike name)"),
+        (open_policy, "wipe", "/tools/wipe/action"),
+        (undoing, "t", "(default deny)"),
+        (load(HEADING), "backstay_undo", "(default deny)"),
+    ]
+    for policy, tool, rule in cases:
+        decision = decide(policy, Call(tool, {}, "ann"))
+        assert (decision.verdict, decision.rule, bool(decision.reason)) == ("deny", rule, True)
+    assert ask(open_policy, tool="other").verdict == "allow"
+    assert ask(undoing, tool="backstay_undo").verdict == "allow"
+
+
 def test_an_error_refuses():
     decision = ask(entry("validate: true"), schema={"default": object()})
     assert (decision.verdict, decision.rule) == ("deny", "(error)")

@@ -1,0 +1,92 @@
+"""What a profile adds to a decision, shown with the bundled one for Mem0."""
+
+from decimal import Decimal
+from functools import cache
+
+import pytest
+
+from backstay.policy.decide import decide
+from backstay.policy.decision import Call
+from tests.policy.helpers import load
+
+
+@cache
+def mem0(isolate, more=""):
+    return load(f'version: "1"\ndefault: allow\nprofile: mem0\nisolate: {isolate}\n{more}')
+
+
+def ask(tool, arguments, isolate="true", more="", user="ann", **facts):
+    return decide(mem0(isolate, more), Call(tool, arguments, user, **facts))
+
+
+def test_the_owner_is_bound_only_under_isolate():
+    assert ask("delete_all_memories", {}).arguments == {"user_id": "ann"}
+    assert ask("delete_all_memories", {"user_id": "bob"}).rule == "(isolation)"
+    shared = ask("delete_all_memories", {"user_id": "bob"}, isolate="false")
+    assert (shared.verdict, shared.arguments) == ("allow", {"user_id": "bob"})
+
+
+def test_the_policys_rules_see_the_bound_owner():
+    rule = "{conditions: [{path: args.user_id, op: eq, value: ann}], on_deny: Not hers.}"
+    more = f"tools: {{delete_all_memories: {{deny_if: [{rule}]}}}}"
+    assert ask("delete_all_memories", {}, more=more).reason == "Not hers."
+
+
+def test_a_filter_is_confined_only_under_isolate():
+    mine, given = {"user_id": "ann"}, {"OR": [{"user_id": "bob"}]}
+    assert ask("get_memories", {"filters": given}).arguments == {"filters": {"AND": [mine, given]}}
+    assert ask("get_memories", {"filters": {}}).arguments == {"filters": {"AND": [mine]}}
+    assert ask("get_memories", {"filters": given}, isolate="false").arguments == {"filters": given}
+
+
+def test_what_the_profile_cannot_confine_is_refused():
+    decision = ask("delete_entities", {"agent_id": "a"})
+    assert (decision.verdict, decision.rule) == ("deny", "(isolation)")
+    assert decision.reason.startswith("Users share agents")
+    assert ask("add_memory", {"text": "a", "metadata": {"user_id": "bob"}}).rule == "(isolation)"
+    assert ask("add_memory", {"text": "a", "metadata": {"user_id": "ann"}}).verdict == "allow"
+
+
+@pytest.mark.parametrize("isolate", ["true", "false"])
+@pytest.mark.parametrize("run", ["", " ", "*", " null", "[]", '{"a": 1}', "a\0"])
+def test_a_scope_that_reaches_further_is_refused(isolate, run):
+    decision = ask("delete_all_memories", {"run_id": run}, isolate)
+    assert (decision.verdict, decision.rule) == ("deny", "(profile)")
+
+
+@pytest.mark.parametrize(
+    ("run", "verdict"),
+    [
+        *[(run, "deny") for run in ([], [None], ["a", "*"], {"ne": "a"}, True)],
+        *[(run, "allow") for run in (None, "a", ["a"], 1, Decimal("1.5"))],
+    ],
+)
+def test_a_scope_whose_type_is_not_checked_names_something(run, verdict):
+    assert ask("add_memory", {"text": "a", "run_id": run}, isolate="false").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("tool", "isolate"), [("add_memory", "true"), ("delete_all_memories", "false")]
+)
+@pytest.mark.parametrize("arguments", [{"run_id": 1}, {"undeclared": "a"}])
+def test_arguments_must_be_those_that_the_profile_knows(tool, isolate, arguments):
+    assert ask(tool, arguments, isolate).rule == "(profile)"
+
+
+def test_a_caller_whom_the_server_cannot_keep_apart_is_refused():
+    assert ask("get_memories", {}, user="[]").rule == "(isolation)"
+    assert ask("get_memories", {}, isolate="false", user="[]").verdict == "allow"
+
+
+@pytest.mark.parametrize("facts", [{"fits_profile": False}, {"too_large": True}])
+def test_a_call_that_cannot_be_undone_is_held_for_that_reason_first(facts):
+    held = "tools: {delete_all_memories: {action: require_approval}}"
+    for more in ("", held):
+        decision = ask("delete_all_memories", {"user_id": "ann"}, "false", more, **facts)
+        assert (decision.verdict, decision.rule) == ("approval", "(no undo)")
+        assert "cannot be undone" in decision.reason
+
+
+def test_under_isolate_a_tool_that_differs_from_its_profile_is_hidden():
+    decision = ask("get_memories", {}, fits_profile=False)
+    assert (decision.verdict, decision.rule) == ("deny", "(hidden)")
