@@ -67,7 +67,7 @@ def verify(context: click.Context, store: str | None, as_json: bool) -> None:
         click.echo(f"{verdict} (rows: {result.rows}, chains: {result.chains}).")
         if result.rows:
             click.echo(
-                "Rows outnumber calls: each outcome, and each call that Backstay made itself, "
+                "Rows can outnumber calls: each outcome, and each call that Backstay made itself, "
                 "has its own.",
                 err=True,
             )
