@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from backstay.console.policy_files import Saved
 from backstay.console.splicing import rewritten
 from backstay.console.tool_settings import Action, entries_of, setting_of, with_setting
 from backstay.documents import parse_document
@@ -153,6 +154,19 @@ def test_a_policy_cannot_be_made_to_read_a_file_or_send_out_a_variable(rig, text
     (error,) = rig.api("POST", "/policies/memory/check", {"text": text}, "policy_manager")["errors"]
     assert "Edit the file itself" in error and "hush" not in error
     assert save(rig, 400, text=text)["error"] == error
+
+
+@pytest.mark.parametrize(
+    ("line", "is_secret"),
+    [
+        ("# approval_webhook: https://hooks.invalid/hush", True),
+        ('    approval_webhook: "https://hooks.invalid/hush"', True),
+        ("approval_webhook: ${HOOK} # See https://wiki.invalid", False),
+    ],
+)
+def test_a_webhooks_url_is_secret_even_where_it_has_no_effect(tmp_path, line, is_secret):
+    (file := tmp_path / "policy.yaml").write_text(POLICY + line)
+    assert Saved(file).may_hold_secret == is_secret
 
 
 def test_a_webhooks_url_is_for_admins_only(rig):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import AsyncIterator
 from typing import Annotated, Literal
 
@@ -112,4 +113,5 @@ def _cell(value: object) -> str:
     if value is None:
         return ""
     text = printable(value if isinstance(value, str) else dumps(value).decode())
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
+    # Where lists are written with semicolons, each starts a cell, even inside our quotes.
+    return re.sub(r'(^|;)(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])', r"\1'", text)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from contextlib import suppress
@@ -40,6 +41,8 @@ class Saved:
     @property
     def may_hold_secret(self) -> bool:
         """Whoever knows a webhook's URL can often post to it."""
+        if re.search(r"(?i)webhook\W{1,80}https?://", self.text):  # Even in a comment.
+            return True
         if self.value is None:
             return "approval_webhook" in self.text.lower()
         return any("webhook" in k.lower() and "://" in str(v) for k, v in self.value.items())
