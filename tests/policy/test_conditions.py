@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from backstay.errors import BadInput
 from tests.policy.helpers import ask, entry, when
 
 
@@ -140,3 +141,31 @@ def test_what_passes_holds_both_exactly_and_as_a_double(op, offset, places):
     number = Decimal(f"{100 * 10**places + offset}e-{places}")
     both = ORDERS[op](number, 100) and ORDERS[op](float(number), 100)
     assert (ask(when("require", op, 100), {"a": number}).verdict == "allow") == both
+
+
+def test_before_the_look_up_only_the_rules_that_read_affected_wait():
+    for key, op in (("require", "lt"), ("deny_if", "gt")):
+        assert ask(when(key, op, 1, "affected"), counted=False).verdict == "allow"
+        assert ask(when(key, op, 1), {"a": 2}, counted=False).verdict == "deny"
+
+
+@pytest.mark.parametrize("text", [' ["a\\u0062"]', '["a\\u0062"] '])
+def test_a_list_inside_text_cannot_hide_an_item_behind_spaces(text):
+    assert "real list" in ask(when("deny_if", "contains", "ab"), {"a": text}).reason
+
+
+def test_the_caller_is_filled_in_at_any_depth():
+    policy = when("require", "eq", "{b: ['${caller.user}']}")
+    verdicts = [ask(policy, {"a": {"b": [user]}}).verdict for user in ("ann", "bob", None)]
+    assert verdicts == ["allow", "deny", "deny"]
+
+
+def test_a_bound_is_told_to_the_agent():
+    assert "args.a (at most 5)" in ask(when("require", "lte", 5), {"a": 6}).reason
+    assert "args.a (left out)" in ask(when("require", "exists", "false"), {"a": 6}).reason
+
+
+@pytest.mark.parametrize("path", ["args", "args.", "args.a..b", "other.a"])
+def test_a_path_that_names_no_argument_does_not_load(path):
+    with pytest.raises(BadInput, match=r"args\."):
+        entry(f"limits: [{{counter: c, window: day, max: 1, increment_from: {path}}}]")

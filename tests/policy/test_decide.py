@@ -142,3 +142,12 @@ def test_a_rule_can_read_another_tools_counter():
 def test_a_rule_that_holds_calls_may_set_their_timeout():
     policy = load("tools: {t: {rules: [{action: require_approval, approval_timeout: 2m}]}}")
     assert (policy.approval_timeout_for("t"), policy.approval_timeout_for("u")) == (120, 900)
+
+
+def test_bind_keeps_what_stands_beside_the_argument():
+    assert ask(BIND, {"f": {"tag": "x"}}).arguments["f"] == {"tag": "x", "user": "ann"}
+
+
+def test_a_tool_is_hidden_by_its_name_even_in_shadow_or_by_its_profile():
+    assert ask(load(HEADING + "shadow: true\nhide: [t]\ntools: {t: {}}")).rule == "(hidden)"
+    assert ask(load(HEADING + "profile: mem0\nisolate: true\ntools: {t: {}}")).rule == "(hidden)"

@@ -1,5 +1,6 @@
 """What a profile adds to a decision, shown with the bundled one for Mem0."""
 
+import json
 from decimal import Decimal
 from functools import cache
 
@@ -7,6 +8,8 @@ import pytest
 
 from backstay.policy.decide import decide
 from backstay.policy.decision import Call
+from backstay.policy.load import load_policy
+from tests.guard.server import profile
 from tests.policy.helpers import load
 
 
@@ -90,3 +93,13 @@ def test_a_call_that_cannot_be_undone_is_held_for_that_reason_first(facts):
 def test_under_isolate_a_tool_that_differs_from_its_profile_is_hidden():
     decision = ask("get_memories", {}, fits_profile=False)
     assert (decision.verdict, decision.rule) == ("deny", "(hidden)")
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_profile_may_say_which_user_ids_are_valid(tmp_path, isolate):
+    (tmp_path / "profile.json").write_text(json.dumps(profile(users="[a-z]+")))
+    policy = {"version": "1", "default": "allow", "profile": "profile.json", "isolate": isolate}
+    (file := tmp_path / "policy.json").write_text(json.dumps(policy))
+    for user, verdict in (("ann", "allow"), ("Ann", "deny"), ("ann/x", "deny")):
+        call = Call("list", {} if isolate else {"user": user}, user)
+        assert decide(load_policy(file), call).verdict == verdict
