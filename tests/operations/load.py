@@ -96,8 +96,14 @@ class Load:
         )
 
     def wait_for_report(self, replica, pattern):
+        wait_until(lambda: self.has_reported(replica, pattern), pattern)
+
+    def has_reported(self, replica, pattern):
         """The operator has been told this since the fault began."""
-        wait_until(lambda: re.search(pattern, replica.stderr[self._said[replica] :]), pattern)
+        return re.search(pattern, replica.stderr[self._said[replica] :])
+
+    def was_told(self, text):
+        return any(text in answer.text for *_, answer in self.answers[self._begun :])
 
     def wait_for_clock(self, replica, offset):
         """The replica has refused a call for its limit, by a clock that is this far off."""

@@ -8,7 +8,7 @@ import os
 import sqlite3
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -214,12 +214,17 @@ def test_the_database_restarts(world):
 
 @on_postgres
 def test_the_database_crashes(world):
+    def crash_is_reported():
+        """PostgreSQL ends its other processes and recovers, at times before any call notices."""
+        with suppress(psycopg.OperationalError), closing(psycopg.connect(location)) as db:
+            psutil.Process(db.info.backend_pid).kill()
+        time.sleep(1)
+        cause = "the store postgresql://.*(connection|recovery)"
+        return load.was_told("store is not working") and load.has_reported(world.replicas[1], cause)
+
+    location = world.backstay.store
     with world.load() as load:
-        with psycopg.connect(world.backstay.store) as db:
-            psutil.Process(db.info.backend_pid).kill()  # PostgreSQL ends the rest, and recovers.
-            db.close()
-        load.wait_for_answer("store is not working")
-        load.wait_for_report(world.replicas[1], "the store postgresql://.*(connection|recovery)")
+        wait_until(crash_is_reported)
 
 
 @on_postgres

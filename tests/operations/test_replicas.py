@@ -22,7 +22,13 @@ from tests.operations.cluster import YEAR, bearer, fetch, grant, in_store, metri
 from tests.support.harness import ALLOW_ALL, Backstay, entry
 from tests.support.outside import EXAMPLE_SERVER, start_http_upstream
 from tests.support.recording_server import RecordingServer
-from tests.support.waiting import free_port, is_listening, wait_clear_of_window_edge, wait_until
+from tests.support.waiting import (
+    PATIENCE,
+    free_port,
+    is_listening,
+    wait_clear_of_window_edge,
+    wait_until,
+)
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="nginx is not set up for Windows")
 
@@ -131,9 +137,9 @@ def test_of_1000_calls_at_once_against_a_limit_of_100_exactly_100_pass(site):
 
     async def all_at_once():
         trust = ssl.create_default_context(cafile=site.cert)
-        async with aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=trust)
-        ) as http:
+        connector = aiohttp.TCPConnector(limit=0, ssl=trust)
+        timeout = aiohttp.ClientTimeout(total=5 * PATIENCE)  # With none for the 1,000 handshakes.
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout) as http:
             return await asyncio.gather(*(one(http, number) for number in range(1000)))
 
     wait_clear_of_window_edge(YEAR, needed=300)
