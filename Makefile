@@ -5,21 +5,26 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements/constraints.txt
 READY := .venv/installed
 
-.PHONY: demo test test-full fuzz lint bench parts
+.PHONY: demo test test-full fuzz mutate lint bench parts
 
 demo: $(READY)
 	@$(BIN)/python examples/demo.py
 
 test: parts
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 test-full: parts
 	$(BIN)/python -m pytest -n auto -m ""
-	$(MAKE) fuzz
+	$(MAKE) fuzz mutate
 
 fuzz: $(READY)
 	$(INSTALL) atheris
 	$(BIN)/python tests/fuzz/run.py
+
+mutate: $(READY)
+	$(INSTALL) mutmut
+	$(BIN)/mutmut run
+	$(BIN)/mutmut results
 
 lint: $(READY)
 	$(BIN)/ruff check
