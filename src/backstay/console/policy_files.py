@@ -4,13 +4,12 @@ import hashlib
 import json
 import os
 import re
-import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from backstay.console.changes import Conflict
 from backstay.documents import decode, parse_document, read_bytes
+from backstay.documents.saving import replace_file
 from backstay.errors import BadInput
 from backstay.protocol.strict_json import Json
 
@@ -59,19 +58,11 @@ class Saved:
         return text.replace("\n", self._line_end).encode(json.detect_encoding(self._data))
 
     def replace(self, data: bytes) -> None:
-        real = self.path.resolve()  # A link stays a link.
+        def check_unchanged() -> None:
+            if not self.path.exists() or read_bytes(self.path) != self._data:
+                raise Conflict(STALE)
+
         try:
-            with tempfile.TemporaryDirectory(prefix=".backstay-", dir=real.parent) as folder:
-                scratch, status = Path(folder) / real.name, real.stat()
-                with scratch.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                shutil.copymode(real, scratch)
-                with suppress(OSError, AttributeError):  # Not everyone can, nor can Windows.
-                    os.chown(scratch, status.st_uid, status.st_gid)
-                if read_bytes(real) != self._data:
-                    raise Conflict(STALE)
-                scratch.replace(real)
+            replace_file(self.path, data, check_unchanged)
         except OSError as error:
             raise Conflict(f"{self.path.name} cannot be saved: {error.strerror}.") from None
