@@ -115,6 +115,15 @@ def test_an_approval_with_an_undo_does_not_cover_a_call_without(host, server, se
     assert server.writes() == []
 
 
+def test_an_approval_does_not_cover_another_tool_with_the_same_arguments(host, server):
+    held = "{rules: [{action: require_approval}]}"
+    host.current = load(f"tools: {{list: {held}, unprofiled: {held}}}")
+    host.call("list")
+    approved = host.decide()
+    assert request_of(host.call("unprofiled")) != approved.id
+    assert server.received == []
+
+
 def test_an_approval_does_not_cover_arguments_that_a_new_policy_binds(host, server):
     for text in "shown", "not shown":
         host.configure({"add": {"action": "require_approval", "bind": {"args.text": text}}})
@@ -223,7 +232,8 @@ def test_a_call_over_its_limit_costs_no_look_up_and_no_approver(host, server):
     assert decision_of(host.call("wipe")) is None
     server.fill("alice", 4)
     server.received.clear()
-    assert decision_of(host.call("wipe"))["retry_after"]
+    refusal = decision_of(host.call("wipe"))
+    assert refusal["rule"] == "/tools/wipe/limits/wipes" and refusal["retry_after"]
     assert server.received == host.pending() == []
 
 

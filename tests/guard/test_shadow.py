@@ -90,3 +90,14 @@ def test_what_stays_in_force(host):
     assert [r["_meta"]["backstay/decision"]["rule"] for r in results.values()] == list(results)
     assert json.loads(host.call("list")["content"][0]["text"])["rows"] == []
     assert "shadow is on" in host.current.warnings[0]
+
+
+def test_the_log_names_the_rule_that_would_have_stopped_a_look_up(host):
+    once = {"max": 1, "window": 366 * 86400}
+    host.configure(
+        {"wipe": {"rate_limit": once, "deny_if": when("affected", "gt", 0)}}, shadow=True
+    )
+    host.call("wipe")
+    host.server.fill("alice", 1)
+    assert not host.call("wipe").get("isError")
+    assert [call.entry.rule for call in agents_calls(host)] == ["", "/tools/wipe/rate_limit"]

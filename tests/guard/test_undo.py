@@ -186,3 +186,18 @@ def test_the_agents_tool_walks_back_through_its_own_calls(host, server):
         assert said == f"Undo of {tool}: 1 record restored. Fidelity: exact."
         assert server.texts("alice") == [text]
     assert host.call("backstay_undo")["isError"]
+
+
+def test_without_a_read_by_id_the_list_tells_what_is_there_already(host, server):
+    plain = profile(remove=False)
+    for part in ("get", "revert", "owner"):
+        del plain["kinds"]["memory"][part]
+    plain["tools"] = {name: plain["tools"][name] for name in ("add", "list", "wipe")}
+    del plain["tools"]["list"]["records"]
+    host.configure(server_profile=plain)
+    server.fill("alice", 3)
+    before = dict(server.rows)
+    host.call("wipe")
+    server.rows["m1"], server.rows["m2"] = before["m1"], {**before["m2"], "text": "edited"}
+    assert host.undo() == {"present": 1, "changed": 1, "restored": 1}
+    assert (server.count("add"), server.rows["m3"]) == (1, before["m3"])
