@@ -103,3 +103,11 @@ def test_a_profile_may_say_which_user_ids_are_valid(tmp_path, isolate):
     for user, verdict in (("ann", "allow"), ("Ann", "deny"), ("ann/x", "deny")):
         call = Call("list", {} if isolate else {"user": user}, user)
         assert decide(load_policy(file), call).verdict == verdict
+
+
+def test_a_user_id_that_reads_as_json_is_refused_where_any_id_is_valid(tmp_path):
+    (tmp_path / "profile.json").write_text(json.dumps(profile()))
+    policy = {"version": "1", "default": "allow", "profile": "profile.json", "isolate": True}
+    (file := tmp_path / "policy.json").write_text(json.dumps(policy))
+    decision = decide(load_policy(file), Call("list", {}, '["bob"]'))
+    assert (decision.verdict, decision.rule) == ("deny", "(isolation)")
