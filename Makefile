@@ -11,10 +11,11 @@ demo: $(READY)
 	@$(BIN)/python examples/demo.py
 
 test: parts
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	$(BIN)/python -m pytest -m alone tests/acceptance
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow and not alone"
 
-test-full: parts
-	$(BIN)/python -m pytest -n auto -m ""
+test-full: test
+	$(BIN)/python -m pytest -n auto -m slow
 	$(MAKE) fuzz mutate
 
 fuzz: $(READY)

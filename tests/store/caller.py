@@ -1,6 +1,7 @@
 """A process that uses a store: `python -m tests.store.caller JOB LOCATION`."""
 
 import asyncio
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -58,7 +59,8 @@ async def outage(location):
 
 async def unprivileged(location):
     """Open the store as somebody whom file modes bind."""
-    await asyncio.to_thread(int)  # Finish importing while Python's own files can be read.
+    # Finish importing while Python's own files can be read.
+    await asyncio.to_thread(importlib.import_module, "backstay.store.sqlite.store")
     if os.getuid() == 0:
         os.setuid(65534)
     try:
