@@ -18,8 +18,8 @@ def test_globs_agree_with_fnmatch(pattern, text):
 def test_patterns_choose():
     assert POLICY.allows_resource("file:///docs/.a/b..c%20d.md")
     assert not POLICY.allows_resource("file:///etc/docs/a")
-    assert POLICY.allows_template("file:///docs/{name}")
-    assert not POLICY.allows_template("file:///{path}")
+    assert POLICY.allows_resource("file:///docs/{name}")
+    assert not POLICY.allows_resource("file:///{path}")
     assert POLICY.allows_prompt("help_me") and not POLICY.allows_prompt("other")
 
 

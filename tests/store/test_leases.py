@@ -115,5 +115,5 @@ async def test_nothing_is_kept_of_past_keys(location):
         for lease in await asyncio.gather(*(store.acquire(str(n), 0) for n in range(500))):
             store.release(lease)
         await store.add_ticket("t", 1)  # Writes keep their order.
-        assert store._turns._lines == {}
+        assert store._leasing._lines == {}
         assert sql(location, "SELECT * FROM leases") == []

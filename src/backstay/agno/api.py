@@ -130,7 +130,7 @@ async def _undo(
         await store.request_undo(found.id, user or "the application", force)
         await polling.undo(driver, options.store, found, PATIENCE_SECONDS)
         after = await store.snapshot(found.id)
-        if not after or after.problem or after.state in ("requested", "running"):
+        if not after or after.problem or after.awaits_undo:
             why = (after and after.problem) or f"See: backstay undo show {found.id}"
             raise BackstayError(f"The undo did not finish. {why}")
         return {str(state): n for state, n in (await store.record_states(found.id)).items()}

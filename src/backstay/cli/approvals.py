@@ -5,10 +5,10 @@ import click
 from backstay.cli.options import json_option, login_name, store_option, with_store
 from backstay.cli.output import json_line, print_fields, print_json
 from backstay.console.reports import describe_approval, fidelity_in_words, why_not_pending
-from backstay.console.times import timestamp
 from backstay.errors import BackstayError, printable
 from backstay.store.approvals import Approval
 from backstay.store.contract import Store
+from backstay.times import timestamp
 
 
 @click.group()

@@ -7,7 +7,7 @@ import click
 from click.core import ParameterSource
 
 from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
-from backstay.cli.output import print_json, print_table
+from backstay.cli.output import print_json, print_table, print_token
 from backstay.console.changes import add_grant, grant_lifetime, revoke_grant
 from backstay.console.reports import describe_grant
 from backstay.errors import BadInput, printable
@@ -58,15 +58,11 @@ def add(
     grant, token = with_store(
         store, lambda s: add_grant(s, login_name(), server, user, policy_path, lifetime)
     )
-    if as_json:
-        print_json(describe_grant(grant) | {"token": token})
-    else:
-        click.echo(token)
-    click.echo(
+    advice = (
         f"Added grant {grant.id}. Its token is shown only this once. "
-        'Send it as "Authorization: Bearer TOKEN".',
-        err=True,
+        'Send it as "Authorization: Bearer TOKEN".'
     )
+    print_token(describe_grant(grant), token, as_json, advice)
 
 
 @grants.command("list")

@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from backstay.cli.options import json_option, login_name, store_option, with_store
-from backstay.cli.output import print_json, print_table
+from backstay.cli.output import print_json, print_table, print_token
 from backstay.console import changes
 from backstay.console.reports import describe_operator
 from backstay.errors import printable
@@ -26,15 +26,11 @@ def add(name: str, role: Role, store: str | None, as_json: bool) -> None:
     """Create an operator, and print their token."""
     who = login_name()
     operator, token = with_store(store, lambda s: changes.add_operator(s, who, name, role))
-    if as_json:
-        print_json(describe_operator(operator) | {"token": token})
-    else:
-        click.echo(token)
-    click.echo(
+    advice = (
         f"Added {name}. The token is shown only this once. It signs in at the console, "
-        'and scripts send it as "Authorization: Bearer TOKEN".',
-        err=True,
+        'and scripts send it as "Authorization: Bearer TOKEN".'
     )
+    print_token(describe_operator(operator), token, as_json, advice)
 
 
 @operators.command("list")

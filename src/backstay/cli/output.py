@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from backstay.console.times import timestamp as timestamp
 from backstay.errors import printable
 
 
@@ -22,6 +21,15 @@ def json_line(value: Any) -> str:
     if not line.isprintable():
         line = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
     return line
+
+
+def print_token(described: dict[str, Any], token: str, as_json: bool, advice: str) -> None:
+    """The token alone goes to stdout, so that a script can take it."""
+    if as_json:
+        print_json(described | {"token": token})
+    else:
+        click.echo(token)
+    click.echo(advice, err=True)
 
 
 def print_fields(*fields: tuple[str, object]) -> None:

@@ -51,5 +51,5 @@ def run(
             dict.fromkeys([*folders, str(Path(command[0]).parent)])
         )
     path = policy and Path(os.path.normpath(policy.absolute()))
-    entry = ServerEntry(name, target, path, inherit_env=True)
+    entry = ServerEntry(name, target, path, under_run=True)
     run_until_stopped(partial(run_stdio, entry, Caller(name, user, session=new_id()), store))

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from backstay.cli.options import json_option
-from backstay.cli.output import print_json, print_table, timestamp
+from backstay.cli.output import print_json, print_table
 from backstay.errors import BackstayError, BadInput, printable
 from backstay.risk.classify import SEVERITIES
+from backstay.times import timestamp
 
 if TYPE_CHECKING:
     from backstay.gateway.scanning.packages import Package

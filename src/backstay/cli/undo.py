@@ -10,7 +10,7 @@ import click
 
 from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
 from backstay.cli.output import json_line, print_fields, print_json, print_table
-from backstay.cli.undo_progress import is_unfinished, wait_for_undo
+from backstay.cli.undo_progress import wait_for_undo
 from backstay.console.reports import (
     STATES,
     describe_record,
@@ -19,11 +19,11 @@ from backstay.console.reports import (
     embedded,
     fidelity_in_words,
 )
-from backstay.console.times import timestamp
 from backstay.errors import BackstayError, printable
 from backstay.store.contract import Store
 from backstay.store.opening import open_store
 from backstay.store.snapshots import RecordState, Snapshot
+from backstay.times import timestamp
 
 RECORDS_SHOWN = 10
 
@@ -81,7 +81,7 @@ def apply(snapshot_id: str, force: bool, store: str | None, config: Path, as_jso
         for _ in range(2 if force and joined else 1):
             await opened.request_undo(snapshot_id, requester, force)
             await wait_for_undo(opened, await _find(opened, snapshot_id), config)
-            if is_unfinished(await _find(opened, snapshot_id)):
+            if (await _find(opened, snapshot_id)).awaits_undo:
                 break
 
     async def main(stop: asyncio.Event) -> None:
@@ -117,7 +117,7 @@ async def _report(store: Store, snapshot_id: str, config: Path, as_json: bool) -
         print_json(describe_undo(snapshot, states))
     else:
         _print_result(snapshot, states)
-    if is_unfinished(snapshot):
+    if snapshot.awaits_undo:
         raise BackstayError(
             printable(
                 f"No running process holds the server {snapshot.server}, and it could not be "

@@ -17,10 +17,6 @@ LINE_SECONDS = 5.0
 UNCLAIMED_SECONDS = 2.0
 
 
-def is_unfinished(snapshot: Snapshot) -> bool:
-    return snapshot.state in ("requested", "running")
-
-
 async def wait_for_undo(store: Store, snapshot: Snapshot, config: Path) -> None:
     """Return when the undo has ended or its snapshot is gone, or if nobody can carry it out."""
     showing = asyncio.create_task(_show_progress(store, snapshot.id))
@@ -38,9 +34,11 @@ async def wait_for_undo(store: Store, snapshot: Snapshot, config: Path) -> None:
 
 async def _wait_while_claimed(store: Store, snapshot_id: str) -> Snapshot | None:
     """Return the snapshot if its undo is unfinished and nobody works on it."""
+    from backstay.guard.turns import snapshot_key  # Late, since `--help` needs no guard.
+
     last_claimed = time.monotonic()
-    while (snapshot := await store.snapshot(snapshot_id)) and is_unfinished(snapshot):
-        if await store.is_leased(f"snapshot:{snapshot_id}"):
+    while (snapshot := await store.snapshot(snapshot_id)) and snapshot.awaits_undo:
+        if await store.is_leased(snapshot_key(snapshot_id)):
             last_claimed = time.monotonic()
         elif time.monotonic() - last_claimed > UNCLAIMED_SECONDS:
             return snapshot

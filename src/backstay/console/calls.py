@@ -10,12 +10,12 @@ from msgspec import Meta
 
 from backstay.console.asking import Asker, Download, Input, Name
 from backstay.console.reports import describe_call
-from backstay.console.times import timestamp
 from backstay.errors import printable
 from backstay.policy.decision import Verdict
 from backstay.protocol.strict_json import Json, dumps
 from backstay.store.activity import CHANGES, CallFilter
 from backstay.store.contract import LoggedCall
+from backstay.times import timestamp
 
 PAGE = 1000
 COLUMNS = (

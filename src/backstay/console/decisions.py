@@ -58,9 +58,7 @@ async def apply(asker: Asker, given: Apply) -> Json:
     async with asker.change("undo.force" if given.force else "undo.apply", _subject(found)):
         await asker.store.request_undo(found.id, asker.operator.name, given.force)
     deadline = time.monotonic() + given.wait
-    while (found := await _find(asker, given.id)).state in ("requested", "running"):
-        if time.monotonic() >= deadline:
-            break
+    while (found := await _find(asker, given.id)).awaits_undo and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
     return await _progress(asker, found)
 

@@ -9,7 +9,6 @@ from backstay.errors import BackstayError
 from backstay.gateway.config import ServerEntry
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.tasks import spawn
-from backstay.gateway.undoing import open_session
 from backstay.guard.backend import BackendError
 from backstay.protocol.strict_json import Json
 from backstay.settings import settings
@@ -52,9 +51,8 @@ class Lookout:
         limit = settings().max_scan_seconds
         try:
             async with asyncio.timeout(limit), self._gateway.pool.lend(entry, USER) as link:
-                if link.era is None:
-                    await open_session(link)
-                look = Look("up", None, await link.catalog.tools(link.era or {}), time.time())
+                tools = await link.catalog.tools(await link.own_era())
+                look = Look("up", None, tools, time.time())
         except (BackendError, BackstayError, TimeoutError) as error:
             problem = str(error) or f"It did not list its tools in {limit} seconds."
             look = Look("down", problem[:500], last.tools, time.time())

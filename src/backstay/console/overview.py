@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from backstay.console.asking import Asker, Input
-from backstay.console.times import timestamp
 from backstay.guard.recommended import completed
 from backstay.policy import limits
 from backstay.policy.model import Policy
 from backstay.protocol.strict_json import Json
+from backstay.times import timestamp
 
 SPANS = {"day": (3600, 24), "month": (86_400, 30)}  # A step's length, and how many there are.
 MOST_SHOWN = 8

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from backstay.console.times import timestamp
 from backstay.errors import printable
 from backstay.policy.decision import Decision
 from backstay.protocol.strict_json import Json, loads
@@ -15,6 +14,7 @@ from backstay.store.contract import Grant, LoggedCall
 from backstay.store.operators import Operator
 from backstay.store.pins import Pin
 from backstay.store.snapshots import RecordState, SavedRecord, Snapshot
+from backstay.times import timestamp
 
 _FIDELITIES = {
     "exact": "exact: records come back as they were",

@@ -5,10 +5,10 @@ import asyncio
 from backstay.console.asking import Asker, ByName, Input, Name
 from backstay.console.changes import Missing, accept_pins
 from backstay.console.reports import pin_changes
-from backstay.console.times import timestamp
 from backstay.errors import BadInput
 from backstay.gateway.config import ServerEntry
 from backstay.protocol.strict_json import Json
+from backstay.times import timestamp
 
 PATIENCE_SECONDS = 10
 

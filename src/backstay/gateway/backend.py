@@ -26,7 +26,7 @@ class LinkBackend:
 
     def location(self, profile: Profile | None) -> object:
         target = self._link.target
-        inherited = os.environ if self._link.entry.inherit_env and target.command else {}
+        inherited = os.environ if self._link.entry.under_run and target.command else {}
         values = {**inherited, **dict(target.env), **dict(target.headers)}
         chosen = {name: values.get(name) for name in (profile.data if profile else ())}
         # `server memories.db`, started in two folders, holds two sets of data.

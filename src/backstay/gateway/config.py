@@ -56,7 +56,7 @@ class ServerEntry(Struct, frozen=True):
     target: Target
     policy: Path | None = None
     shared: bool = False
-    inherit_env: bool = False
+    under_run: bool = False  # One person's own server, and not one of `serve`.
     callers: Callers | None = None  # None: it takes no JWTs.
 
     @property

@@ -31,14 +31,14 @@ class PolicyFile(WatchedFile[Policy]):
         super().__init__(path, self._read)
         self.entry = entry  # Under `run`, the first load adds the variables that name the user.
         self._pins: ServerPins | None = None
-        if path is None and entry.inherit_env:
+        if path is None and entry.under_run:
             self.current = parse_policy(_RECOMMENDED, "the default policy")
 
     def pins(self, store: Store) -> ServerPins:
         """The server's pins. They are watched with the file, and its listeners hear of both."""
         if self._pins is None:
             name, target = self.entry.name, self.entry.target
-            default = "warn" if self.entry.inherit_env else "withhold"
+            default = "warn" if self.entry.under_run else "withhold"
             per_user = target.for_user("") != target
             self._pins = ServerPins(store, name, per_user, default, self._announce)
         return self._pins
@@ -63,7 +63,7 @@ class PolicyFile(WatchedFile[Policy]):
         if profile := policy.profile:
             if Path(profile.source).is_absolute():
                 self.also_watch(Path(profile.source))
-            if self.entry.inherit_env and self.current is None:
+            if self.entry.under_run and self.current is None:
                 self.entry = _with_inherited(self.entry, profile)
         if fault := misfit(policy, self.entry):
             raise _key(path, fault[0]).error(fault[1])
@@ -76,9 +76,7 @@ class PolicyFile(WatchedFile[Policy]):
         for warning in policy.warnings:
             log.warning("%s", warning)
         return (
-            policy
-            if self.entry.inherit_env
-            else replace(policy, digest=digest_on_disk(path, policy))
+            policy if self.entry.under_run else replace(policy, digest=digest_on_disk(path, policy))
         )
 
 
@@ -107,7 +105,7 @@ def misfit(policy: Policy, entry: ServerEntry) -> tuple[str, str] | None:
     """The key that asks for what this server cannot do, and why it cannot."""
     if fault := _isolation_fault(policy, entry):
         return "isolate", fault
-    if policy.approval_via == "client" and not entry.inherit_env:
+    if policy.approval_via == "client" and not entry.under_run:
         why = 'under serve, callers cannot approve their own calls. Say "operator".'
         return "approval_via", why
     return None
@@ -130,14 +128,14 @@ def _isolation_fault(policy: Policy, entry: ServerEntry) -> str | None:
 
 
 def _remedy(profile: Profile, entry: ServerEntry) -> str:
-    value, is_run = f"/some/folder/{CALLER}", entry.inherit_env
+    value, under_run = f"/some/folder/{CALLER}", entry.under_run
     if not profile.data:
         where = "its URL or headers" if entry.target.url else "its args"
         return f"Put {CALLER} in {where}, where they choose the data."
     name = profile.data[0]
     if entry.target.url:
-        line = f"--header '{name}: {CALLER}'" if is_run else f'headers: {{{name}: "{CALLER}"}}'
+        line = f"--header '{name}: {CALLER}'" if under_run else f'headers: {{{name}: "{CALLER}"}}'
         return f"Give it {line}."
-    if is_run:
+    if under_run:
         return f"Start backstay run with {name}='{value}' in its environment."
     return f'Add to its entry: env: {{{name}: "{value}"}}'

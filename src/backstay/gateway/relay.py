@@ -75,7 +75,7 @@ class Relay(Listener):
         if id in self.open:
             why = "A request with this id is still open."
             return outlet.finish(messages.error(id, messages.INVALID_REQUEST, why))
-        objection = traffic.objection(self.owner, limit, is_alone=self.link.entry.inherit_env)
+        objection = traffic.objection(self.owner, limit, is_alone=self.link.entry.under_run)
         if objection or len(self.open) >= limit:
             why = objection or f"{limit} requests are in flight already."
             return outlet.finish(messages.error(id, messages.BUSY, f"{why} Try again shortly."))

@@ -37,7 +37,7 @@ LEGACY_ONLY = (
     "resources/unsubscribe",
 )
 CLIENT_REQUESTS = frozenset((*_BOTH_ERAS, *LEGACY_ONLY, "server/discover", "subscriptions/listen"))
-SERVER_REQUESTS = {
+_CAPABILITY_OF = {
     "sampling/createMessage": "sampling",
     "elicitation/create": "elicitation",
     "roots/list": "roots",
@@ -134,8 +134,7 @@ def screen_result(policy: Policy, request: Json, result: Json) -> Json:
         case "resources/list":
             return _keep(result, "resources", "uri", policy.allows_resource)
         case "resources/templates/list":
-            allowed = policy.allows_template
-            return _keep(result, "resourceTemplates", "uriTemplate", allowed)
+            return _keep(result, "resourceTemplates", "uriTemplate", policy.allows_resource)
         case "resources/read" if kind == "complete":
             return _keep(result, "contents", "uri", policy.allows_resource)
         case "tools/call" | "prompts/get" if policy.restricts_resources:
@@ -153,7 +152,7 @@ def allows_server_request(policy: Policy, request: Any) -> bool:
         return False
     if isinstance(params := request.get("params"), dict) and params.get("task") is not None:
         return False
-    return method == "ping" or SERVER_REQUESTS.get(method) in policy.server_requests
+    return method == "ping" or _CAPABILITY_OF.get(method) in policy.server_requests
 
 
 def allows_notice(policy: Policy, notice: Json) -> bool:
@@ -168,7 +167,7 @@ def allows_notice(policy: Policy, notice: Json) -> bool:
 
 def _client_capabilities(policy: Policy, offered: Any) -> Any:
     allowed = policy.server_requests
-    return _without(offered, {"tasks", *(c for c in SERVER_REQUESTS.values() if c not in allowed)})
+    return _without(offered, {"tasks", *(c for c in _CAPABILITY_OF.values() if c not in allowed)})
 
 
 def _without(capabilities: Any, closed: set[str]) -> Any:
@@ -198,7 +197,7 @@ def _screen_reference(policy: Policy, ref: Any) -> None:
     if ref.get("type") == "ref/prompt":
         _demand(policy.allows_prompt(_text(ref, "name")), "prompt")
     elif ref.get("type") == "ref/resource":
-        _demand(policy.allows_template(_text(ref, "uri")), "resource")
+        _demand(policy.allows_resource(_text(ref, "uri")), "resource")
     else:
         raise ProtocolError(INVALID_PARAMS, "ref.type is ref/prompt or ref/resource.")
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from backstay.errors import BackstayError
 from backstay.gateway.announcing import finish_deliveries
-from backstay.gateway.asking import Asker
 from backstay.gateway.config import ServerEntry
+from backstay.gateway.elicitation import Elicitor
 from backstay.gateway.exchange import STOPPING
 from backstay.gateway.outlet import Outlet
 from backstay.gateway.policy_file import PolicyFile
@@ -115,7 +115,7 @@ async def run_stdio(
             from backstay.gateway.oauth.signing_in import use_accounts
 
             use_accounts(store, {entry.name: url}.get, attended=True)
-        stdout.asker = asker = Asker(store, caller.user, stdout.send)
+        stdout.elicitor = elicitor = Elicitor(store, caller.user, stdout.send)
         relay = Relay(store, policy, caller, link, stdout)
         try:
             await link.connect()
@@ -130,7 +130,7 @@ async def run_stdio(
                 task.cancel()
             relay.close(STOPPING)
             ending = [exchange.task for exchange in relay.open.values()]
-            await asyncio.gather(undoer.stop(), asker.close(), *ending, return_exceptions=True)
+            await asyncio.gather(undoer.stop(), elicitor.close(), *ending, return_exceptions=True)
             await asyncio.gather(link.close(), stdout.close(), finish_deliveries())
             if web := sys.modules.get("backstay.gateway.upstream.web"):
                 await web.close_client()
@@ -170,7 +170,7 @@ def _take(line: bytes | Oversize, relay: Relay, stdout: Stdout) -> None:
         message = messages.parse_message(line)
     except messages.ProtocolError as error:
         return stdout.send(error.response())
-    if stdout.asker and stdout.asker.takes(message):
+    if stdout.elicitor and stdout.elicitor.takes(message):
         return None
     if "method" in message and "id" in message:
         relay.request(message, stdout)

@@ -7,11 +7,11 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from datetime import UTC, datetime
 from typing import Any
 
 from backstay.errors import printable
 from backstay.store.contract import StoreError
+from backstay.times import timestamp
 
 log = logging.getLogger("backstay")
 
@@ -78,6 +78,5 @@ class _PlainLines(logging.Formatter):
 
 class _JsonLines(_PlainLines):
     def format(self, record: logging.LogRecord) -> str:
-        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        head = {"time": time.replace("+00:00", "Z"), "level": record.levelname.lower()}
+        head = {"time": timestamp(record.created), "level": record.levelname.lower()}
         return json.dumps({**head, "message": super().format(record)})

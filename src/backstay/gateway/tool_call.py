@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from backstay.gateway.announcing import tell_operator
 from backstay.gateway.backend import LinkBackend
 from backstay.gateway.exchange import Exchange
-from backstay.gateway.screen import NOTHING_PASSES, SERVER_REQUESTS, screen_result
+from backstay.gateway.screen import NOTHING_PASSES, screen_result
 from backstay.gateway.tasks import spawn
 from backstay.gateway.traffic import traffic
 from backstay.gateway.upstream.link import Link
@@ -17,7 +17,7 @@ from backstay.guard.backend import BackendError, Rejected
 from backstay.guard.guard import Guard
 from backstay.guard.results import DECISION_KEY, Stopped, held, refused
 from backstay.guard.rounds import Round
-from backstay.policy.model import Policy
+from backstay.policy.model import SERVER_REQUESTS, Policy
 from backstay.protocol import headers, messages
 from backstay.protocol.messages import INVALID_PARAMS, MAX_NAME_LENGTH, ProtocolError
 from backstay.protocol.strict_json import Json
@@ -44,7 +44,7 @@ class ToolCall(LinkBackend):
         super().__init__(link, exchange.request)
         self._guard, self._exchange = guard, exchange
         self._held: Approval | None = None  # Until the call goes ahead.
-        self._asker = exchange.outlet.asker
+        self._elicitor = exchange.outlet.elicitor
         self._asked: str | None = None  # The approval whose question this request answers.
         self._to_ask: Approval | None = None
         self._answers = 0
@@ -78,15 +78,15 @@ class ToolCall(LinkBackend):
         except _ClientLeft as left:
             return left.answer
         except asyncio.CancelledError:
-            if self._asker and self._held:
-                self._asker.withdraw(self._held)
+            if self._elicitor and self._held:
+                self._elicitor.withdraw(self._held)
             raise
         if round and result == refused(BAD_TICKET):  # The protocol wants an error for this one.
             raise ProtocolError(INVALID_PARAMS, BAD_TICKET.reason)
         # Unless the call went ahead after all, the result is the guard's own.
-        if self._asker and self._to_ask and self._held:
+        if self._elicitor and self._to_ask and self._held:
             is_waiting = "approval_id" in result.get("_meta", {}).get(DECISION_KEY, {})
-            return self._asker.round_for(self._request, self._to_ask) if is_waiting else result
+            return self._elicitor.round_for(self._request, self._to_ask) if is_waiting else result
         return result
 
     async def to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
@@ -125,20 +125,20 @@ class ToolCall(LinkBackend):
 
     async def announce(self, approval: Approval, is_new: bool) -> bool:
         self._held, self._to_ask = approval, None
-        policy, asker = self._guard.policy.current, self._asker
+        policy, elicitor = self._guard.policy.current, self._elicitor
         if is_new:
             tell_operator(self._guard.store, policy, approval)
-        if asker is None or self._asked == approval.id:
+        if elicitor is None or self._asked == approval.id:
             return self.is_heard()
         via_client = policy is not None and policy.approval_via != "operator"
-        if not (via_client and asker.can_ask(self._exchange.unscreened, approval)):
+        if not (via_client and elicitor.can_ask(self._exchange.unscreened, approval)):
             if is_new:
-                asker.notify(approval)
+                elicitor.notify(approval)
         elif self._modern:
             self._to_ask = approval
             return False
         else:
-            asker.ask(approval)
+            elicitor.ask(approval)
         return self.is_heard()
 
     async def pause(self, seconds: float) -> None:
@@ -199,7 +199,7 @@ class ToolCall(LinkBackend):
 
     async def _take_own_round(self) -> None:
         """The answer to a question of ours makes this a plain repeat of the held call."""
-        if self._asker and (asked := await self._asker.take_round(self._exchange.unscreened)):
+        if self._elicitor and (asked := await self._elicitor.take_round(self._exchange.unscreened)):
             self._asked = asked
             del self._params["requestState"]
             self._params.pop("inputResponses", None)

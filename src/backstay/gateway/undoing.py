@@ -11,11 +11,10 @@ from backstay.errors import BackstayError
 from backstay.gateway.backend import LinkBackend
 from backstay.gateway.config import load_config, server_names
 from backstay.gateway.tasks import spawn
-from backstay.gateway.upstream.link import MODERN_ERA, Link
-from backstay.guard.backend import BackendError, NotSent
+from backstay.gateway.upstream.link import Link
+from backstay.guard.backend import BackendError
 from backstay.guard.turns import snapshot_key
 from backstay.guard.undo import belongs_to, carry_out
-from backstay.protocol import messages
 from backstay.protocol.strict_json import Json
 from backstay.settings import settings
 from backstay.store.contract import Store, StoreError
@@ -137,18 +136,7 @@ class _Unattended(LinkBackend):
         limit = settings().max_call_seconds
         try:
             async with asyncio.timeout(limit):
-                if self._link.era is None:
-                    await open_session(self._link)
-                self._like = self._link.era or {}
+                self._like = await self._link.own_era()
                 yield
         except TimeoutError:
             raise BackendError(f"The server did not answer in {limit} seconds.") from None
-
-
-async def open_session(link: Link) -> None:
-    """Legacy first: a modern server refuses a handshake, but a legacy one may ignore a probe."""
-    hello = messages.request("initialize", {"protocolVersion": messages.LEGACY_VERSIONS[-1]})
-    if "error" in await link.request(hello):
-        await link.request(messages.request("server/discover", {}, MODERN_ERA))
-    if link.era is None:
-        raise NotSent(f"The server {link.entry.name} refuses to start a session.")

@@ -8,7 +8,6 @@ import logging
 import os
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from backstay.errors import BackstayError, BadInput
 from backstay.gateway.config import Target
@@ -18,6 +17,7 @@ from backstay.guard.backend import BackendError
 from backstay.protocol.strict_json import dumps
 from backstay.store.approvals import Approval
 from backstay.store.contract import Store
+from backstay.times import timestamp
 
 SECRET = "BACKSTAY_WEBHOOK_SECRET"
 PAUSES_SECONDS = (0, 1, 5, 30)  # Before each attempt.
@@ -88,11 +88,7 @@ def _body(approval: Approval, text: str) -> bytes:
             "text": html.escape(text, quote=False),  # Just &, < and >, which are Slack's three.
             **dict.fromkeys(("mrkdwn", "unfurl_links", "unfurl_media"), False),
             "type": "approval.requested",
-            "timestamp": _iso(approval.time),
-            "data": {**data, "expires": _iso(approval.expires)},
+            "timestamp": timestamp(approval.time),
+            "data": {**data, "expires": timestamp(approval.expires)},
         }
     )
-
-
-def _iso(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

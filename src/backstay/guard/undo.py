@@ -79,7 +79,7 @@ async def _claim(store: Store, turns: Turns, id: str, patience: float) -> Snapsh
     if not await turns.take(f"undos:{found.backend}:{found.user}", PATIENCE_SECONDS):
         return None
     snapshot = await store.snapshot(id)
-    if not snapshot or snapshot.state not in ("requested", "running"):
+    if not (snapshot and snapshot.awaits_undo):
         return None
     await store.set_undo_state(id, "running")
     return snapshot

@@ -150,6 +150,7 @@ class Policy(Struct, frozen=True, kw_only=True):
             return True
 
     def allows_resource(self, uri: str) -> bool:
+        """A template passes only if a `*` covers each variable, since completion fills them in."""
         if self.lacks_profile:
             return False
         if self.profile and (self.isolate or self.profile.resources):
@@ -160,10 +161,6 @@ class Policy(Struct, frozen=True, kw_only=True):
         if self.shadow or isinstance(self.resources, bool):
             return self.shadow or bool(self.resources)
         return self.resources.match(uri) and is_plain_uri(uri)
-
-    def allows_template(self, uri_template: str) -> bool:
-        """Only if a `*` covers each variable: completion would name what else the template fits."""
-        return self.allows_resource(uri_template)
 
     def allows_prompt(self, name: str) -> bool:
         if self.isolate and not (self.profile and name in self.profile.prompts):

@@ -47,6 +47,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     force: bool = False
     problem: str | None = None  # Why the last undo stopped.
 
+    @property
+    def awaits_undo(self) -> bool:
+        """An undo was requested, and has not ended."""
+        return self.state in ("requested", "running")
+
 
 class Sealing(Struct, frozen=True):
     snapshot: Snapshot

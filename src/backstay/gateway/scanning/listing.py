@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from backstay.errors import BackstayError
 from backstay.gateway.config import ServerEntry, Target
-from backstay.gateway.upstream.link import MODERN_ERA, Link
+from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
 from backstay.protocol import messages
 from backstay.protocol.strict_json import Json
@@ -59,14 +59,9 @@ async def list_tools(name: str, target: Target) -> tuple[dict[str, Json], str]:
 
 
 async def _tools(link: Link) -> dict[str, Json]:
-    hello = messages.request("initialize", {"protocolVersion": messages.LEGACY_VERSIONS[-1]})
-    greeting = await link.request(hello)
-    if "error" in greeting:  # As a server of the modern era answers a handshake.
-        greeting = await link.request(messages.request("server/discover", {}, MODERN_ERA))
-    if link.era is None:
-        raise Rejected(greeting["error"])
+    greeting = await link.greet()
     try:
-        tools = await link.catalog.tools(link.era)
+        tools = await link.catalog.tools(await link.own_era())
     except Rejected as refusal:
         offers = greeting["result"].get("capabilities")
         offers_none = isinstance(offers, dict) and "tools" not in offers

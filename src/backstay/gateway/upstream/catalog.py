@@ -45,9 +45,6 @@ class Catalog:
         if self._tools and any(self._tools.get(tool["name"]) != tool for tool in listed):
             self.forget()
 
-    async def definition(self, tool: str, like: Json) -> Json | None:
-        return (await self.tools(like, wanted=tool)).get(tool)
-
     async def tools(self, like: Json, wanted: str | None = None) -> dict[str, Json]:
         """The definitions by name, read if need be in the era of the request `like`."""
         if not self._is_fresh(wanted):

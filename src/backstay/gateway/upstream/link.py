@@ -63,6 +63,21 @@ class Link(Listener):
             return {}
         return MODERN_ERA if self._speaks_modern and not self._replays else None
 
+    async def own_era(self) -> Json:
+        """The era, for which a session of Backstay's own is started if no client has shown it."""
+        if self.era is None:
+            await self.greet()
+        return self.era or {}
+
+    async def greet(self) -> Json:
+        """Legacy first: a modern server refuses a handshake. A legacy one may ignore a probe."""
+        hello = messages.request("initialize", {"protocolVersion": messages.LEGACY_VERSIONS[-1]})
+        if "error" in (reply := await self.request(hello)):
+            reply = await self.request(messages.request(_DISCOVER, {}, MODERN_ERA))
+        if self.era is None:
+            raise NotSent(f"The server {self.entry.name} refuses to start a session.")
+        return reply
+
     async def request(self, request: Json, listener: Listener | None = None) -> Json:
         """Return the server's response. A tool call is sent once at most."""
         try:
@@ -178,7 +193,7 @@ class Link(Listener):
     def _new_connection(self) -> Connection:
         common = (self.entry.name, self, self.pooled, self.target)
         if self.target.command:
-            return ChildConnection(*common, self.entry.inherit_env)
+            return ChildConnection(*common, self.entry.under_run)
         # Imported late: aiohttp would double the start-up time of `run` for a command.
         from backstay.gateway.upstream.http import HttpConnection
         from backstay.gateway.upstream.old_sse import OldSseConnection

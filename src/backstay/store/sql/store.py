@@ -32,8 +32,8 @@ from backstay.store.sql import (
 )
 from backstay.store.sql.batch import Batch
 from backstay.store.sql.database import Database
+from backstay.store.sql.leasing import Leasing
 from backstay.store.sql.sweeping import Sweeper
-from backstay.store.sql.turns import Turns
 from backstay.store.sql.writer import Write
 
 
@@ -43,7 +43,7 @@ class SqlStore:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._writer = database.writer
-        self._turns = Turns(database)
+        self._leasing = Leasing(database)
         self._sweeper = Sweeper(database)
         self._digest_key: bytes | None = None
 
@@ -51,7 +51,7 @@ class SqlStore:
         try:
             await self._sweeper.close()
         finally:
-            self._turns.close()
+            self._leasing.close()
             await self._db.close()
 
     async def commit(
@@ -122,13 +122,13 @@ class SqlStore:
         await self._db.write(accounts.keep, key, sealed)
 
     async def acquire(self, key: str, patience: float) -> Lease | None:
-        return await self._turns.acquire(key, patience)
+        return await self._leasing.acquire(key, patience)
 
     def release(self, lease: Lease) -> None:
-        self._turns.release(lease)
+        self._leasing.release(lease)
 
     async def is_leased(self, key: str) -> bool:
-        return await self._turns.is_leased(key)
+        return await self._leasing.is_leased(key)
 
     async def request_approval(
         self, approval: Approval, lifetime: float, most_pending: int

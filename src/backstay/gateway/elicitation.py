@@ -30,7 +30,7 @@ MOST_CHARACTERS = 32_000  # Nobody reads more in a dialog, and a part must not p
 log = logging.getLogger("backstay")
 
 
-class Asker:
+class Elicitor:
     def __init__(self, store: Store, user: str, send: Callable[[Json], None]) -> None:
         self._store, self._send = store, send
         self._person = f"{user}, at the client"

@@ -14,7 +14,7 @@ RENEW_SECONDS = 1.0
 POLL_SECONDS = 0.01
 
 
-class Turns:
+class Leasing:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._loop = asyncio.get_running_loop()
