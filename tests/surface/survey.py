@@ -23,6 +23,7 @@ from tests.support.harness import Backstay, entry
 from tests.support.outside import EXAMPLE_SERVER
 from tests.support.waiting import PATIENCE
 from tests.support.wire import HttpClient
+from tests.surface.keys import stored_keys
 
 HERE = Path(__file__).parent
 FILES = HERE / "files"
@@ -130,6 +131,7 @@ def json_output(folder):
         ("policy replay", folder / "deny.yaml"),
         ("scan", "mem0"),
         ("install", "--file", folder / "client.json", "--yes"),
+        ("uninstall", "--file", folder / "client.json", "--yes"),
         ("agno audit", folder / "app.py"),
         ("grants add", "mem0", "--user", "carol"),
         ("grants list",),
@@ -139,8 +141,10 @@ def json_output(folder):
         ("operators remove", "olga"),
         ("approvals list",),
         ("approvals approve", "call-pending"),
+        ("approvals deny", "call-pending", "--store", restore(folder / "second.db")),
         ("undo list",),
         ("undo show", "call-saved"),
+        ("undo apply", "call-saved"),
         ("pins list",),
         ("pins accept",),
         ("purge", "--user", "alice"),
@@ -226,6 +230,20 @@ def running_gateway(folder):
             yield f"GET {path}", set(metrics or json.loads(text))
 
 
+def signing_in(folder):
+    identity = {"issuer": "https://login.example.com", "public_url": "https://example.com"}
+    server = entry(["notes"], policy=FILES / "policy.yaml", callers=[{"claims": {"team": "a"}}])
+    with Backstay(folder) as backstay:
+        config = {"identity": identity | {"scopes": ["mcp"]}, "servers": {"notes": server}}
+        backstay.write("backstay.yaml", config)
+        command = [*backstay.command, "serve", "--port", 0, "--json-logs"]
+        line = backstay.start(command).wait_for_stderr(r'.*listening on (\S+)".*')
+        yield "--json-logs", set(json.loads(line[0]))
+        path = "/.well-known/oauth-protected-resource/mcp/notes"
+        with urllib.request.urlopen(line[1] + path, timeout=PATIENCE) as response:
+            yield f"GET {path}", set(json.load(response))
+
+
 FINDERS = (
     command_line,
     settings,
@@ -235,6 +253,8 @@ FINDERS = (
     admin_api,
     python_names,
     running_gateway,
+    signing_in,
+    stored_keys,
 )
 
 

@@ -1,6 +1,7 @@
 """A store that an earlier version wrote opens whole, and carries on."""
 
 import json
+import subprocess
 import time
 from decimal import Decimal
 
@@ -10,8 +11,9 @@ from backstay.gateway.oauth.account import Account
 from backstay.store.activity import CHANGES, CallFilter
 from backstay.store.contract import BAD_TICKET, Receipt
 from backstay.store.opening import open_store
-from tests.store.helpers import charge, entry, logged, record, saved, sql, write_calls
-from tests.surface.survey import restore
+from tests.store.helpers import charge, entry, is_postgres, logged, record, saved, sql, write_calls
+from tests.support.postgres import programs
+from tests.surface.survey import HERE, restore
 
 WRITTEN = 7_258_118_400.0
 ALICES_TOKEN = "bst_wxn0Cws-8BVzYSBpQqETJpUoIzc7aAJHjdz8ZiL1g4A"
@@ -22,28 +24,52 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def released(request, tmp_path):
+    if request.param == "sqlite":
+        return restore(tmp_path / "store.db")
+    url = request.getfixturevalue("postgres_url")
+    sql(url, (HERE / "store-6-postgres.sql").read_text(encoding="utf-8"))
+    return url
+
+
 @pytest.fixture
-async def store(tmp_path, monkeypatch):
+async def store(released, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: WRITTEN + 1)
-    async with open_store(restore(tmp_path / "store.db"), create=False) as store:
+    async with open_store(released, create=False) as store:
         yield store
 
 
-def test_it_has_a_row_in_every_table_and_verifies(backstay):
-    path = restore(backstay.store)
-    tables = sql(path, "SELECT name FROM sqlite_master WHERE type = 'table'")
-    assert all(sql(path, f"SELECT 1 FROM {table}") for (table,) in tables)
-    verdict = json.loads(backstay("log", "verify", "--json").stdout)
+def schema_of(location):
+    if not is_postgres(location):
+        return sql(location, "SELECT name, sql FROM sqlite_master ORDER BY name")
+    dump = subprocess.check_output([programs() / "pg_dump", "--schema-only", location], text=True)
+    return [line for line in dump.splitlines() if not line.startswith("\\")]  # These are random.
+
+
+def test_it_has_a_row_in_every_table_and_verifies(backstay, released):
+    names = "SELECT name FROM sqlite_master WHERE type = 'table'"
+    if is_postgres(released):
+        names = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+    assert all(sql(released, f"SELECT 1 FROM {table}") for (table,) in sql(released, names))
+    verdict = json.loads(backstay("log", "verify", "--json", "--store", released).stdout)
     assert verdict == {"ok": True, "rows": 14, "chains": 3, "faults": []}
 
 
-def test_it_ends_up_with_the_tables_of_a_new_store(tmp_path):
-    """It would not if a released migration had been edited."""
-    old, new = restore(tmp_path / "old.db"), tmp_path / "new.db"
-    write_calls(old)
+def test_it_ends_up_with_the_tables_of_a_new_store(released, request, tmp_path):
+    """It would not if a released migration had been edited, or a function without a migration."""
+    new = tmp_path / "new.db"
+    if is_postgres(released):
+        new = request.getfixturevalue("postgres").new_database()
+    write_calls(released)
     write_calls(new)
-    schema = "SELECT name, sql FROM sqlite_master ORDER BY name"
-    assert sql(old, schema) == sql(new, schema)
+    assert schema_of(released) == schema_of(new)
+
+
+def test_a_copy_reports_its_rows(backstay, postgres_url):
+    copied = backstay("store", "copy", restore(backstay.store), postgres_url, "--json")
+    report = json.loads(copied.stdout)
+    assert report["rows"] == sum(report["tables"].values()) >= 66
 
 
 @pytest.mark.anyio
@@ -67,6 +93,7 @@ async def test_the_log(store):
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize("released", ["sqlite"], indirect=True)  # PostgreSQL has its own clock.
 async def test_counters_tickets_and_turns_carry_on(store):
     assert [(spent.key, spent.total) for spent in await store.spent(9)] == [
         ("spend", Decimal("2.5"))

@@ -1,0 +1,94 @@
+"""The keys under which a store keeps things. If one is derived otherwise, old rows are orphans.
+
+A limit would start again, a pin would look changed, and a snapshot would find no back end.
+"""
+
+import asyncio
+from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import quote
+
+from backstay.gateway.backend import LinkBackend
+from backstay.gateway.config import ServerEntry, Target
+from backstay.gateway.upstream.link import Link
+from backstay.guard.caller import Caller
+from backstay.guard.entries import counter_key
+from backstay.guard.errands import as_record
+from backstay.guard.pins import digest_of
+from backstay.guard.recommended import dry_run
+from backstay.guard.turns import backend_id
+from backstay.policy.decide import decide
+from backstay.policy.decision import Call
+from backstay.policy.load import load_policy, parse_policy
+from backstay.profiles.load import bundled_names, load_profile
+
+FILES = Path(__file__).with_name("files")
+CALLERS = {
+    "a grant": Caller("notes", "alice", "g_1", session="s1"),
+    "a delegate": Caller("notes", "alice", "g_2", delegated=True),
+}
+TARGETS = {
+    "a command": Target(
+        command=("/opt/notes", "--user", "alice"),
+        env=(("MEMORY_FILE_PATH", "/srv/alice.jsonl"), ("MEM0_API_KEY", "key"), ("OTHER", "x")),
+    ),
+    "a URL": Target(url="https://notes.example.com/mcp", headers=(("X-User", "alice"),)),
+}
+TOOL = {"name": "add", "description": "Adds a noté.", "inputSchema": {"type": "object"}}
+ID_FIELDS = "id memory_id learning_id slug name entityName contents from to relationType"
+
+
+def stored_keys(folder):
+    for subject, keys in (*_counters(), *_back_ends(), *_snapshots(), ("pin", [digest_of(TOOL)])):
+        yield subject, {quote(key, safe='/,."[]{}:') for key in keys}
+
+
+def _counters():
+    policies = {
+        "policy.yaml": (load_policy(FILES / "policy.yaml"), "charge"),
+        "intercept.yaml": (load_policy(FILES / "intercept.yaml"), "charge"),
+        "recommended": (parse_policy(b"{version: 1, default: recommended}", "p"), "add_note"),
+    }
+    for name, (policy, tool) in policies.items():
+        call = Call(tool, {"amount": 1, "currency": "usd"}, "alice")
+        decision = decide(*dry_run(policy, call, {tool: {**TOOL, "name": tool}}))
+        assert decision.charges, decision
+        for who, caller in CALLERS.items():
+            keys = [counter_key(caller, "/etc/policy.yaml", each) for each in decision.charges]
+            yield f"counters of {name} for {who}", keys
+
+
+def _back_ends():
+    from agno.db.sqlite import SqliteDb
+
+    from backstay.agno.backend import DbBackend
+    from backstay.agno.driver import Driver
+
+    async def digest_key():
+        return b"key"
+
+    def id_of(backend, profile):
+        store = SimpleNamespace(digest_key=digest_key)
+        return asyncio.run(backend_id(store, "notes", backend, profile and load_profile(profile)))
+
+    for kind, target in TARGETS.items():
+        backend = LinkBackend(Link(ServerEntry("notes", target), target), {})
+        for profile in (None, "claude-memory", "mem0", "server-memory"):
+            yield f"back end of {kind} with profile {profile}", [id_of(backend, profile)]
+    driver = Driver(SqliteDb(db_url="sqlite:////backstay/agno.db"))
+    yield "back end of an Agno db", [id_of(DbBackend(driver, None, "alice"), "agno")]
+
+
+def _snapshots():
+    """A saved record names its step by number, and keeps a digest of its content."""
+    for name in bundled_names():
+        for tool, rules in load_profile(name).tools.items():
+            if rules.affects:
+                yield f"steps of {name} {tool}", [_step(*each) for each in enumerate(rules.affects)]
+
+
+def _step(number, step):
+    value = {field: field for field in (*ID_FIELDS.split(), *(step.kind.content or ()))}
+    record = as_record(step.kind, value, number)
+    change = "delete" if step.deletes else "overwrite"
+    return f"{number},{step.kind.name},{change},{record.id},{record.content.hex()[:8]}"
