@@ -1,6 +1,7 @@
 """A server that is named on the command line."""
 
 import re
+from collections.abc import Sequence
 from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
 
@@ -47,11 +48,12 @@ def name_for(target: Target, given: str | None) -> str:
     if target.url:
         name = urlsplit(target.url).netloc.rpartition("@")[2]
     else:
-        name = _program_name(target.command)
+        name = program_name(target.command)
     return re.sub(r"[^A-Za-z0-9._]+", "-", name).strip("-._")[:100] or "server"
 
 
-def _program_name(command: tuple[str, ...]) -> str:
+def program_name(command: Sequence[str]) -> str:
+    """What a command starts, past launchers such as npx and their options."""
     for before, word in zip(("", *command), command, strict=False):
         if word.startswith("-") or before in _WITH_VALUE or re.match(r"\w+=[^=]", word):
             continue

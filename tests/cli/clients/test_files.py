@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from backstay.cli.clients.files import ClientFile
 from backstay.cli.clients.spans import parse
-from backstay.cli.clients.wrapping import URL_KEYS, unwrap, wrap
+from backstay.cli.clients.wrapping import URL_KEYS, run_options, unwrap, wrap
 from backstay.errors import BadInput
 
 START = ["C:\\Program Files\\backstay.exe", "run", "--name", "é"]
@@ -184,3 +184,20 @@ def test_each_span_holds_its_value(value, comment):
         for key in keys:
             part = part[key]
         assert parse(text[span.start : span.end], is_toml=False)[0] == part
+
+
+@pytest.mark.parametrize(
+    ("start", "is_backstay"),
+    [
+        ("/opt/bin/backstay", True),
+        ("python3 -P -m backstay", True),
+        ("uvx --from /src/backstay backstay", True),
+        ("node notes.js backstay", False),
+        ("python3 -m notes backstay", False),
+    ],
+)
+def test_an_entry_is_protected_only_if_it_starts_backstay(start, is_backstay):
+    command, *args = f"{start} run -- notes".split()
+    assert run_options({"command": command, "args": args}) == (
+        ["--", "notes"] if is_backstay else None
+    )

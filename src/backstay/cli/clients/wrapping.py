@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from backstay.cli.clients.files import ClientFile, spelt
 from backstay.cli.clients.records import Record
 from backstay.cli.clients.spans import Keys
+from backstay.cli.target import program_name
 from backstay.gateway.config import Target, url_fault
 from backstay.gateway.upstream.launch import find_program
 from backstay.guard.backend import NotSent
@@ -38,7 +39,9 @@ def run_options(entry: Any) -> list[str] | None:
     words = words_of(entry)
     for position, word in enumerate(words[:-1]):
         if PureWindowsPath(word).stem.lower() == "backstay" and words[position + 1] == "run":
-            return words[position + 2 :]
+            # In `node other.js backstay run`, they are only another program's arguments.
+            is_started = program_name(words[: position + 1]).lower() == "backstay"
+            return words[position + 2 :] if is_started else None
     return None
 
 
