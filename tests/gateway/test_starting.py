@@ -8,7 +8,7 @@ import pytest
 from backstay.cli.target import name_for
 from backstay.errors import BadInput
 from backstay.gateway.config import Target, load_config
-from backstay.gateway.upstream.launch import find_program, windows_command_line
+from backstay.gateway.upstream.launch import find_program, secrets_of, windows_command_line
 from backstay.guard.backend import NotSent
 from tests.gateway.peers import HELLO, Peer
 from tests.support.harness import ALLOW_ALL
@@ -147,6 +147,19 @@ def test_a_variable_is_masked_wherever_the_entry_puts_it(rig):
     gateway = rig.serve({"good": entry})
     rig.connect("good").call(("stderr", "Bad keys: first-secret, second-secret.\n"))
     assert gateway.wait_for_stderr(r"Bad keys: (.*)\.")[1] == "***, ***"
+
+
+@pytest.mark.parametrize(
+    ("args", "secrets"),
+    [
+        (["--api-key", "sk-0123456789", "--folder", "/srv/my-notes"], ["sk-0123456789"]),
+        (["-e", "GITHUB_TOKEN=ghp_0123456789"], ["ghp_0123456789"]),
+        (["postgresql://app:open-sesame@db.example.com:5432/app"], ["open-sesame"]),
+        (["--key-file", "/etc/notes/key.pem", "https://notes.example.com:8443/mcp"], []),
+    ],
+)
+def test_a_secret_that_is_written_into_the_arguments_is_masked(args, secrets):
+    assert secrets_of(Target(command=("notes", *args))) == secrets
 
 
 def test_a_program_in_the_current_folder_is_not_taken_for_one_on_the_path(tmp_path, monkeypatch):

@@ -18,7 +18,6 @@ from backstay.settings import settings
 
 CHUNK = 256 * 1024
 EXIT_SECONDS = 0.8  # After its input ends. Clients give Backstay itself two seconds.
-SHORTEST_SECRET = 8
 
 log = logging.getLogger("backstay")
 
@@ -106,9 +105,7 @@ class ChildConnection(Connection):
                 spawn(self.close())
 
     async def _report(self, stderr: asyncio.StreamReader) -> None:
-        values = (*self._target.secrets, *dict(self._target.env).values())
-        parts = (part for value in values for part in value.splitlines())
-        secrets = sorted((p for p in parts if len(p) >= SHORTEST_SECRET), key=len, reverse=True)
+        secrets = launch.secrets_of(self._target)
         lines, chunk = LineBuffer(8192), b"\n"
         while chunk:
             chunk = await stderr.read(CHUNK)

@@ -16,6 +16,11 @@ _MINIMAL_ENV = {
     *("PROCESSOR_ARCHITECTURE", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME"),
     "USERPROFILE",
 }
+SHORTEST_SECRET = 8
+# Among arguments that are joined by NULs: `--api-key VALUE`, `TOKEN=VALUE` and a URL's password.
+_WRITTEN_SECRET = re.compile(
+    r"(?:key|token|secret|password)[=\0]([^\0]+)|://[^\0/:@]*:([^\0/@]+)@", re.IGNORECASE
+)
 
 
 def environment(target: Target, inherit: bool) -> dict[str, str]:
@@ -28,6 +33,14 @@ def environment(target: Target, inherit: bool) -> dict[str, str]:
         # Names ignore case there, and a Python server's pipes would use the ANSI code page.
         return {"PYTHONUTF8": "1", **inherited, **{k.upper(): v for k, v in target.env}}
     return inherited | dict(target.env)
+
+
+def secrets_of(target: Target) -> list[str]:
+    """What to mask in the child's standard error. Longest first, since one may hold another."""
+    written = [a or b for a, b in _WRITTEN_SECRET.findall("\0".join(target.command[1:]))]
+    values = (*target.secrets, *dict(target.env).values(), *written)
+    parts = (part for value in values for part in value.splitlines())
+    return sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)
 
 
 def find_program(target: Target) -> str:
