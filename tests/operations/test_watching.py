@@ -17,7 +17,10 @@ from tests.support.waiting import wait_until
 def test_metrics_are_for_operators_and_no_caller_can_add_a_label(backstay, gate, pool):
     replica, operator = backstay.serve(), cluster.operator(backstay)
     token, url = grant(backstay, "shared", "alice"), f"{replica.origin}/metrics"
-    for headers in {}, bearer(token), bearer("é"), {"Authorization": f"Basic {operator}"}:
+    (known,) = in_store(backstay, lambda store: store.operators())
+    in_store(backstay, lambda store: store.add_sign_in("bss_cookie", known.id, 3600))
+    basic = {"Authorization": f"Basic {operator}"}
+    for headers in {}, bearer(token), bearer("é"), bearer("bss_cookie"), basic:
         assert fetch(url, headers=headers).status == 401
     for number in range(5):
         assert call(replica.url("shared"), token, f"made-up-{number}").passed
@@ -30,7 +33,7 @@ def test_metrics_are_for_operators_and_no_caller_can_add_a_label(backstay, gate,
 
     assert samples['backstay_tool_call_seconds_count{result="ok",server="shared"}'] == 5
     assert samples['backstay_tool_call_seconds_count{result="refused",server="shared"}'] == 1
-    assert samples['backstay_http_errors_total{status="401"}'] == 9
+    assert samples['backstay_http_errors_total{status="401"}'] == 10
     for name in "store_up", "requests_in_flight", "sessions", "children", "replicas":
         assert samples[f"backstay_{name}"] == 1
     text = fetch(url, headers=bearer(operator)).text

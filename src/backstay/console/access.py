@@ -11,7 +11,7 @@ from aiohttp import web
 
 from backstay.console.asking import Forbidden
 from backstay.errors import BackstayError
-from backstay.gateway.http.signin import check_origin
+from backstay.gateway.http.signin import check_origin, operator_with
 from backstay.store.contract import Store
 from backstay.store.operators import Operator
 
@@ -73,7 +73,7 @@ def is_secure(request: web.BaseRequest) -> bool:
 async def by_token(
     request: web.BaseRequest, store: Store, failures: Failures, token: str
 ) -> Operator:
-    if token.startswith("bso_") and (operator := await store.operator_for(token)):
+    if operator := await operator_with(token, store):
         return operator
     if await store.grant_for(token):
         raise NotSignedIn("That is a grant's token, which opens only its server's /mcp/ URL.")

@@ -10,6 +10,7 @@ from backstay.console.web import HEADERS, find, json_body, query
 from backstay.errors import BackstayError
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.http.replies import json_reply, write
+from backstay.gateway.http.signin import bearer_token
 
 
 async def handle(
@@ -19,9 +20,8 @@ async def handle(
     if request.path == f"{PREFIX}/openapi.json" and is_read:
         return json_reply(openapi.document())
     operation, in_path = find(OPERATIONS.values(), request, PREFIX)
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        operator = await access.by_token(request, gateway.store, failures, token.strip())
+    if (token := bearer_token(request)) is not None:
+        operator = await access.by_token(request, gateway.store, failures, token)
     elif is_read:  # For the links to exports. A cookie alone changes nothing here.
         operator = await access.by_cookie(request, gateway.store)
     else:

@@ -9,7 +9,7 @@ from backstay.documents.durations import parse_duration
 from backstay.errors import BackstayError, BadInput
 from backstay.store.activity import CHANGES
 from backstay.store.contract import Entry, Grant, Store
-from backstay.store.operators import Operator, Role
+from backstay.store.operators import TOKEN_PREFIX, Operator, Role
 from backstay.store.pins import Pin
 
 LONGEST_LIFETIME = 36_500 * 86_400
@@ -51,7 +51,7 @@ def check_name(name: str) -> None:
 async def add_operator(store: Store, who: str, name: str, role: Role) -> tuple[Operator, str]:
     check_name(name)
     operator = Operator("o_" + secrets.token_hex(8), name, role, time.time())
-    token = "bso_" + secrets.token_urlsafe(32)
+    token = TOKEN_PREFIX + secrets.token_urlsafe(32)
     async with recorded(store, who, "operator.add", f"{name} as {role}"):
         if not await store.add_operator(operator, token):
             raise Conflict(f"There is an operator named {name}. For a new token, remove it first.")

@@ -4,6 +4,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+TOKEN_PREFIX = "bso_"
+
 Role = Literal["viewer", "approver", "policy_manager", "admin"]
 
 

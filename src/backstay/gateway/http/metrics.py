@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.http.replies import Refused
+from backstay.gateway.http.signin import bearer_token, operator_with
 from backstay.gateway.traffic import traffic
 from backstay.guard.results import DECISION_KEY
 from backstay.protocol.messages import FORBIDDEN, INTERNAL_ERROR
@@ -65,11 +66,8 @@ class Metrics:
         return web.Response(body=prometheus.generate_latest(self._registry), headers=headers)
 
     async def _admit(self, request: web.BaseRequest) -> None:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        token = token.strip()
         try:
-            is_bearer = scheme.lower() == "bearer" and token.isascii()
-            operator = await self._gateway.store.operator_for(token) if is_bearer else None
+            operator = await operator_with(bearer_token(request), self._gateway.store)
         except StoreError:
             raise Refused(503, "Backstay's store is not working.", INTERNAL_ERROR) from None
         if operator is None:

@@ -16,6 +16,7 @@ from backstay.gateway.oauth.visits import Admission
 from backstay.guard.caller import Caller, check_user
 from backstay.protocol.messages import FORBIDDEN, INTERNAL_ERROR
 from backstay.store.contract import Grant, Store, StoreError
+from backstay.store.operators import TOKEN_PREFIX, Operator
 
 USER_HEADER = "Backstay-User"
 
@@ -37,14 +38,23 @@ def check_origin(request: web.BaseRequest, allowed_hosts: Collection[str]) -> No
             raise Refused(403, "This Origin is not allowed. Add it to allowed_hosts.", FORBIDDEN)
 
 
+def bearer_token(request: web.BaseRequest) -> str | None:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+async def operator_with(token: str | None, store: Store) -> Operator | None:
+    """By an operator's own token. The store knows their sessions too, but those are cookies."""
+    return await store.operator_for(token) if token and token.startswith(TOKEN_PREFIX) else None
+
+
 async def sign_in(
     request: web.BaseRequest, store: Store, config: Config, server: str
 ) -> tuple[Caller, Credential]:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    grant = None
+    token, grant = bearer_token(request), None
     try:
-        if scheme.lower() == "bearer" and token.isascii() and "." not in token:  # A JWT has dots.
-            grant = await store.grant_for(token.strip())
+        if token and "." not in token:  # A JWT has dots.
+            grant = await store.grant_for(token)
     except StoreError as error:
         log.error("%s", error)
         raise Refused(503, "Backstay's store is not working.", INTERNAL_ERROR) from None
@@ -53,11 +63,12 @@ async def sign_in(
             admission = await admit(request, entry, entry.callers)
             _name_no_user(request)
             return Caller(server, admission.user), admission
+        has_tried = request.headers.get("Authorization")
         raise Refused(
             401,
             "Send the token of a current grant for this server, as Authorization: Bearer TOKEN.",
             FORBIDDEN,
-            {"WWW-Authenticate": 'Bearer error="invalid_token"' if scheme else "Bearer"},
+            {"WWW-Authenticate": 'Bearer error="invalid_token"' if has_tried else "Bearer"},
         )
     if grant.user is not None:
         _name_no_user(request)
