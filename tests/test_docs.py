@@ -53,7 +53,8 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_command_is_listed_with_exactly_its_options():
-    rows = re.findall(r"^\| `([a-z ]+)[^|]*\|[^|]*\|(.*)", read(ROOT / "docs/commands.md"), re.M)
+    table = read(ROOT / "docs/commands.md").partition("\n## ")[0]
+    rows = re.findall(r"^\| `([a-z ]+)[^|]*\|[^|]*\|(.*)", table, re.M)
     listed = {name.strip(): set(re.findall(r"`(-\S+)`", options)) for name, options in rows}
     real = {name: options_of(command) for name, command in commands() if name}
     # A mere group, such as `grants`, has no options and no row.
@@ -72,6 +73,17 @@ def test_command_lines_parse(page):
         command.make_context("backstay", words)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_in_sentences_exist_with_their_options(page):
+    real = {name: options_of(command) for name, command in commands() if name}
+    for mention in re.findall(r"`backstay ([a-z][^`\n]*)`", prose(page)):
+        words = mention.partition(" -- ")[0].split()
+        name = " ".join(words[:2]) if " ".join(words[:2]) in real else words[0]
+        assert name in real, mention
+        assert real[name] or len(words) == 1, mention  # A group takes only its own commands.
+        assert {word for word in words if word.startswith("-")} <= real[name], mention
+
+
 def test_the_readmes_policy_and_scan(backstay):
     policy = backstay.write("policy.yaml", *blocks(README, "yaml"))
     assert load_policy(policy).warnings == ()
@@ -88,8 +100,16 @@ def test_the_readmes_make_targets_exist():
 
 
 def test_the_architecture_names_files_that_exist():
-    paths = re.findall(r"`(\w+/[\w./]*)`", read(ROOT / "docs/architecture.md"))
+    page = read(ROOT / "docs/contributing.md").partition("## Building and testing")[0]
+    paths = re.findall(r"`(\w+/[\w./]*)`", page)
     assert paths
     assert [
         p for p in paths if not any((top / p).exists() for top in (ROOT, ROOT / "src/backstay"))
     ] == []
+
+
+def test_the_configuration_page_names_every_variable():
+    source = "".join(map(read, ROOT.glob("src/backstay/**/*.py")))
+    used = set(re.findall(r'"(BACKSTAY_(?!MAX_)[A-Z_]+)"', source))
+    assert used
+    assert used <= set(re.findall(r"`(BACKSTAY_\w+)`", read(ROOT / "docs/configuration.md")))

@@ -6,7 +6,8 @@ from backstay.agno.policies import PROFILE
 from tests.agno.scripted import Scripted, ask
 from tests.agno.world import CLEAR, managed
 
-PAGE = (Path(__file__).parents[2] / "docs" / "agno.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs" / "agno.md").read_text(encoding="utf-8")
+PAGE = MANUAL.partition("## Audit the source")[0]  # tests/cli/test_agno.py runs the rest.
 
 
 def blocks(language):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from backstay.cli import main
 
 UNSAFE = "from agno.agent import Agent\n\nAgent(name='é', enable_agentic_memory=True)\n"
-MANUAL = Path(__file__).parents[2] / "docs" / "agno-audit.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "agno.md"
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,8 @@ def places(result):
 
 
 def test_the_manual_shows_the_real_output():
-    source, session = re.findall(r"```\w+\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    section = MANUAL.read_text("utf-8").partition("## Audit the source")[2]
+    source, session = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
     write("app.py", source)
     result = audit("app.py")
     assert (result.exit_code, result.stdout) == (1, session.partition("\n")[2])

@@ -135,7 +135,7 @@ def test_a_mangled_row_points_to_verify(backstay, edit):
 
 
 def test_the_documented_backup_of_a_store_in_use_is_whole(backstay, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/log.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/operations.md").read_text(encoding="utf-8")
     statement = re.search(r'sqlite3 store\.db "(.+)"', page)[1]
 
     async def back_up(store):

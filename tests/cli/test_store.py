@@ -111,7 +111,8 @@ def test_wrong_places_are_refused_without_the_password(backstay, postgres_url):
 
 
 def test_the_documented_backup_restores_whole(backstay, postgres, postgres_url, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/postgresql.md").read_text(encoding="utf-8")
+    docs = pytestconfig.rootpath / "docs"
+    page = "".join((docs / name).read_text("utf-8") for name in ("operations.md", "security.md"))
     with_store(postgres_url, lambda store: add_some(store, "z"))
     sql(postgres_url, re.search("^VACUUM.+", page, re.MULTILINE)[0])
     before = with_store(postgres_url, contents)

@@ -1,7 +1,6 @@
 import re
 import shlex
-import subprocess
-import sys
+from importlib.resources import files
 from pathlib import Path
 
 import jsonschema_rs
@@ -23,9 +22,7 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def editors_schema():
-    (command,) = blocks("policy.md", "sh")
-    path = subprocess.check_output([sys.executable, *shlex.split(command)[1:]], text=True)
-    return read_document(Path(path.strip())).value
+    return read_document(files("backstay.policy") / "policy.schema.json").value
 
 
 @pytest.mark.parametrize("page", ["policy.md", "migrating.md"])

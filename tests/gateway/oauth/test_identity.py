@@ -8,8 +8,8 @@ import pytest
 from backstay.errors import BadInput
 from backstay.gateway.config import load_config
 
-PAGE = Path(__file__).parents[3] / "docs" / "sign-in.md"
-EXAMPLE = re.search(r"```yaml\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[1]
+PAGE = Path(__file__).parents[3] / "docs" / "team.md"
+EXAMPLE = re.findall(r"```yaml\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)[-1]
 
 
 @pytest.fixture
