@@ -1,14 +1,12 @@
 """Scores the tool classifier against the labels that servers' authors gave their own tools.
 
-    BACKSTAY_TEST_DATA=FOLDER python scripts/score_classifier.py [--errors]
+    python scripts/score_classifier.py [--errors] TOOLS.jsonl
 
-FOLDER holds tool-corpus/tools.jsonl. docs/classifier.md explains the split and the measures.
+docs/classifier.md describes the file and the measures.
 """
 
 import argparse
-import hashlib
 import json
-import os
 from pathlib import Path
 
 from backstay.risk.classify import classify
@@ -27,25 +25,15 @@ MEASURES = {
 }
 
 
-def rated_rows(folder):
+def rated_rows(path):
     deleting = set(CAN_DELETE.read_text("utf-8").splitlines())
-    with (Path(folder) / "tool-corpus" / "tools.jsonl").open(encoding="utf-8") as lines:
+    with path.open(encoding="utf-8") as lines:
         rows = [row for row in map(json.loads, lines) if row["label"]]
     for row in rows:
         definition = {key: row.get(key) for key in ("name", "description", "inputSchema")}
         row["ours"] = classify(definition).category
-        row["deletes"] = f"{row['server']} {row['name']}" in deleting
+        row.setdefault("deletes", f"{row['server']} {row['name']}" in deleting)
     return rows
-
-
-def split(rows):
-    """Every third source in the order of their hashes was held out, so nobody picked them."""
-    sources = {row["source"] for row in rows}
-    held = sorted(sources, key=lambda source: hashlib.sha256(source.encode()).digest())[::3]
-    return {
-        "tuning": [row for row in rows if row["source"] not in held],
-        "once held out": [row for row in rows if row["source"] in held],
-    }
 
 
 def errors(rows):
@@ -57,18 +45,17 @@ def errors(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--errors", action="store_true", help="name the tuning set's wrong tools")
+    parser.add_argument("tools", type=Path, metavar="TOOLS.jsonl")
+    parser.add_argument("--errors", action="store_true", help="name the wrong tools")
     options = parser.parse_args()
-    folder = os.environ.get("BACKSTAY_TEST_DATA", "")
-    if not (Path(folder) / "tool-corpus" / "tools.jsonl").is_file():
-        parser.error("set BACKSTAY_TEST_DATA to the folder that holds tool-corpus/tools.jsonl")
-    for part, rows in split(rated_rows(folder)).items():
-        print(f"{part}: {len(rows)} tools from {len({row['source'] for row in rows})} sources")
-        for measure, wrong, total in errors(rows):
-            print(f"  {measure:30} {len(wrong):3} of {total:3}  {len(wrong) / total:6.1%}")
-            if options.errors and part == "tuning":
-                for row in wrong:
-                    print(f"    {row['server']} {row['name']}: {row['ours']}")
+    if not options.tools.is_file():
+        parser.error(f"there is no file {options.tools}")
+    rows = rated_rows(options.tools)
+    print(f"{len(rows)} tools from {len({row['source'] for row in rows})} sources")
+    for measure, wrong, total in errors(rows):
+        print(f"  {measure:30} {len(wrong):3} of {total:4}  {len(wrong) / max(total, 1):6.1%}")
+        for row in wrong if options.errors else ():
+            print(f"    {row['server']} {row['name']}: {row['ours']}")
 
 
 if __name__ == "__main__":

@@ -133,6 +133,6 @@ def test_nothing_talks_a_dangerous_name_down(definition, name):
 
 
 def test_the_corpus_stays_within_the_targets(shared_data):
-    found = errors(rated_rows(shared_data))
+    found = errors(rated_rows(shared_data / "tool-corpus" / "tools.jsonl"))
     rates = [len(wrong) / total for _, wrong, total in found]
     assert all(rate <= most for rate, most in zip(rates, (0.02, 0.06, 0.05, 0.2), strict=True))

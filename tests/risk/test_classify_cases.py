@@ -29,6 +29,9 @@ CASES = {
         take_screenshot | Take a screenshot of the page.
         resolve-library-id | Resolves a package name to an id.
         export_notes | Export notes as JSON.
+        download_file | Download a file. | file_id
+        list_files | List the files. | target_directory remove_duplicates
+        list_tables | START HERE: List the tables.
         aggregate | Run an aggregation against a collection.
         crm_contact | Tool for retrieving one contact.
         tickets | | action=list/get/search
@@ -49,6 +52,11 @@ CASES = {
         undelete_file | Restores a deleted file.
         create_monitor | Create an uptime monitor. | method=GET/POST/DELETE
         export_notes | Export notes. | output_path
+        get_report | Get a report. | saveReportPath
+        take_screenshot | Take a screenshot. | filePath
+        get_mail | Get a message. It also marks it as read.
+        update_team | Rename a team. To add/remove a member, use another tool.
+        update_job | Change a job. | remove_on_exit
         scan_mailbox | Scan the mailbox. | dry_run
         session_start | Start a session.
         create_snapshot | Create a snapshot. | deleteKey
@@ -61,6 +69,7 @@ CASES = {
         t2 | 发送消息给指定用户
     """,
     "execute": """
+        analyze_sales | Trigger a new analysis of the sales.
         run_command
         executeScript
         bash | | command
@@ -83,6 +92,8 @@ CASES = {
         t4 | 重新计算所有记忆的向量
     """,
     "destructive": """
+        update_team | Update a team. Members can change too (mode: add/remove).
+        update_note | Update a note. | tags_to_remove
         deleteUser
         DROP_TABLE
         repo.branches.remove

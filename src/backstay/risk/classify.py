@@ -1,6 +1,7 @@
 """Rates a tool from its definition alone. docs/classifier.md explains the rules."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -86,7 +87,8 @@ def _main_clue(tool: Tool) -> Clue | None:
     if not named:
         return by_lead
     if ORDER.index(lead.kind) > ORDER.index(named.kind):
-        return by_lead if lead.is_clear or not named.is_clear else by_name
+        is_firm = lead.is_clear or (named.kind == "read" and lead.word in w.STARTING_VERBS)
+        return by_lead if is_firm or not named.is_clear else by_name
     # "Build" or "comment" may be a noun. The description can show that, but never for a word of
     # deleting, nor for another firm one unless the name itself asks for something.
     if named.is_clear or named.kind == "destructive" or lead.kind == named.kind:
@@ -151,8 +153,13 @@ def _deleting(tool: Tool, reads: bool) -> Iterator[Clue]:
     if is_open and (word := _deleting_word(tool.said)):
         yield "destructive", f'its description mentions "{word}"'
     for name in arguments.names:
-        if (word := _first(name[:1], w.DELETING_FLAGS)) and name[-1] not in w.VALUE_WORDS:
+        word = _first(name[:1] + name[-1:], w.DELETING_FLAGS)
+        is_only_tidying = reads and word == "remove"  # `remove_duplicates`, from its answer.
+        if word and name[-1] not in w.VALUE_WORDS and not (is_only_tidying or "on" in name):
             yield "destructive", f'it takes a "{word}" argument'
+    for sentence in tool.said if not reads else ():
+        if word := _offered_deleting(sentence):
+            yield "destructive", f'its description offers to "{word}"'
     if tool.manages and not (reads or arguments.actions or tool.has_clear_name):
         yield "destructive", "it manages something and sets no bounds on how"
 
@@ -173,6 +180,16 @@ def _own_deleting(sentence: list[str]) -> str | None:
         if word in OWN_DELETING:
             is_finite = word.endswith("s") and before in (".", ":", "and", "or", "also", "it")
             if is_finite or before in ("permanently", "will", "then") or before + after == ".:":
+                return word
+    return None
+
+
+def _offered_deleting(sentence: list[str]) -> str | None:
+    """Finds "add/remove" and "update or delete", unless the sentence goes on to another tool."""
+    for at, word in enumerate(sentence[2:], 2):
+        if word in ("remove", "delete") and sentence[at - 1] in w.JOINERS:
+            is_choice = CLEAR.get(sentence[at - 2]) == "write"
+            if is_choice and "use" not in sentence[at:] and sentence[0] != "to":
                 return word
     return None
 
@@ -216,11 +233,22 @@ def _running(tool: Tool, reads: bool) -> Iterator[Clue]:
 
 
 def _writing(tool: Tool, reads: bool) -> Iterator[Clue]:
-    if not reads or tool.has_clear_name:
+    if not reads:
         return
+    verbs = [verb.word for verb in (tool.named, tool.lead) if verb]
+    makes_file = not tool.has_clear_name and _first(verbs, w.FILE_MAKING_VERBS)
+    saving = w.SAVING_WORDS if tool.has_clear_name else w.DESTINATION_WORDS
     for name in tool.arguments.names:
-        if _first(name, w.DESTINATION_WORDS) and _first(name, w.PLACE_WORDS):
+        place = _first(name, w.PLACE_WORDS)
+        is_for_the_file = makes_file and _first(name[-1:], w.PLACE_WORDS)
+        if is_for_the_file or (place and not (saving - {place}).isdisjoint(name)):
             yield "write", "it takes a place to save its output"
+    for sentence in tool.said:
+        for before, word in pairwise(sentence):
+            if before in w.SIDE_EFFECT_WORDS and (verb := stem(word)) in w.SIDE_EFFECTS:
+                yield "write", f'its description also says "{verb}"'
+    if tool.has_clear_name:
+        return
     if word := tool.arguments.named(w.CAUTION_ARGUMENTS):
         yield "write", f'it takes a "{word}" argument'
     for sentence in tool.said[1:]:

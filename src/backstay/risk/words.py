@@ -112,8 +112,16 @@ FIRM_VERBS = words("""
     migrate rollback upgrade downgrade scale drain mute deny accept decline provision
 """)
 # An argument named with one word of each is where a tool saves its output.
-DESTINATION_WORDS = words("output out save dest destination export target download local")
-PLACE_WORDS = words("path dir directory folder file filename")
+SAVING_WORDS = words("output out save")
+DESTINATION_WORDS = SAVING_WORDS | words("dest destination export target download local")
+PLACE_WORDS = words("path dir directory folder file filename dest destination")
+# What these make has to be put somewhere, so any place that they take is likely for that.
+FILE_MAKING_VERBS = words("download screenshot take capture")
+# Opening a description, these say that something is set going, whatever the name says.
+STARTING_VERBS = words("trigger launch dispatch")
+# After one of these, a verb tells of a side effect: "also saves", "may mark".
+SIDE_EFFECT_WORDS = words("also automatically may")
+SIDE_EFFECTS = words("save write create mark send grant approve")
 # Names that say only that the tool does several things.
 MANAGING_VERBS = words("manage management administer crud")
 # Verbs of change that leave open what kind of change.
@@ -170,7 +178,7 @@ ABOUT_ACTIONS = nouns("""
 """)
 # Only a tool that changes something asks to be sure.
 CAUTION_ARGUMENTS = words("confirm confirmed confirmation dryrun force overwrite")
-DELETING_FLAGS = words("delete purge prune destroy wipe")
+DELETING_FLAGS = words("delete remove purge prune destroy wipe")
 # `delete_key` and `delete_after` hold a value, and are not switches.
 VALUE_WORDS = words("key url token id at after date time days policy protection")
 # What prose calls deleting, where it is not the sentence's main verb.
