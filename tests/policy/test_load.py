@@ -54,6 +54,7 @@ def test_the_editors_schema_knows_every_key():
         ("version: 1\ndefault: Deny", "deny", None),
         ("version: '1'\nhide: [x]", "allow", None),
         ("version: '1'\ntools: {x: {rules: []}}", "allow", None),
+        ("version: '1'\ntools: {x: {}}", "allow", "allowed too"),
         ("tools: {x: {rules: []}}", "deny", "not listed are refused"),
         ("x: {limits: []}", "deny", "only a map of tools"),
         (HEADING + "hide: [delete_*]", "deny", "matched exactly"),

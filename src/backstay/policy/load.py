@@ -129,7 +129,12 @@ def _default(root: Node, fields: dict[str, Node], report: Report) -> str:
         return fields["default"].choice("allow", "deny", "recommended")
     if "version" not in fields:
         report.warn(root, 'with no "version" or "default", tools that are not listed are refused.')
-    return "allow" if "version" in fields else "deny"
+        return "deny"
+    entries = fields["tools"].entries().values() if "tools" in fields else ()
+    if any(not entry.value for entry in entries):  # Which is how a list of allowed tools looks.
+        why = 'with no "default", tools that are not listed are allowed too. Add "default: deny".'
+        report.warn(root, why)
+    return "allow"
 
 
 def _read_tools(entries: dict[str, Node], is_hosted: bool, report: Report) -> dict[str, ToolRules]:
