@@ -181,11 +181,13 @@ def test_the_guard_can_tell_a_result_that_is_too_large(rig, upstream):
 
 def test_the_same_relative_path_in_another_folder_is_another_back_end(tmp_path):
     def location(folder, word):
-        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "data").mkdir(parents=True, exist_ok=True)
         (tmp_path / folder / "notes.db").touch()
         target = Target(command=("server", word), cwd=str(tmp_path / folder))
         return LinkBackend(Link(ServerEntry("notes", target), target), {}).location(None)
 
     assert location("a", "notes.db") != location("b", "notes.db")
     assert location("a", "--db=notes.db") != location("b", "--db=notes.db")
+    assert location("a", "data") != location("b", "data")
+    assert location("a", "--db=") == location("b", "--db=")
     assert location("a", "--quiet") == location("b", "--quiet")

@@ -31,13 +31,15 @@ class LinkBackend:
         chosen = {name: values.get(name) for name in (profile.data if profile else ())}
         # `server memories.db`, started in two folders, holds two sets of data.
         words = (*target.command[1:], *filter(None, chosen.values())) if target.command else ()
-        folder = Path(target.cwd or "").resolve() if any(map(self._is_local_file, words)) else ""
+        folder = Path(target.cwd or "").resolve() if any(map(self._is_local_path, words)) else ""
         return [target.command, target.url, chosen, str(folder)]
 
-    def _is_local_file(self, word: str) -> bool:
-        path = Path(word.rpartition("=")[2])
-        # Unlike Path's, this `isfile` never raises.
-        return not path.is_absolute() and os.path.isfile(Path(self._link.target.cwd or "", path))  # noqa: PTH113
+    def _is_local_path(self, word: str) -> bool:
+        path = word.rpartition("=")[2]
+        if not path or Path(path).is_absolute():
+            return False
+        # Unlike Path's, this `exists` never raises.
+        return os.path.exists(Path(self._link.target.cwd or "", path))  # noqa: PTH110
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         return await self._link.catalog.tools(self._like, wanted)
