@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from platformdirs import user_data_path
 
-from backstay.store.contract import Receipt, StoreError, UnusableStore
+from backstay.store.contract import Receipt, Refusal, StoreError, UnusableStore
 from backstay.store.opening import open_store
 from backstay.store.sql import tables
 from backstay.store.sqlite import file
@@ -158,6 +158,19 @@ async def test_writing_stops_once_a_newer_version_has_migrated_the_file(store, p
     sql(path, "PRAGMA user_version = 999")
     with pytest.raises(StoreError, match="format 999"):
         await store.commit(entry(), {})
+
+
+@pytest.mark.anyio
+async def test_the_loop_goes_on_while_a_call_waits_for_the_lock(path, monkeypatch):
+    monkeypatch.setattr(file, "LOCK_WAIT_SECONDS", 20)
+    async with open_store(str(path)) as store:
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            waiting = asyncio.ensure_future(store.commit(entry(), {}))
+            await asyncio.sleep(0.1)
+            assert not waiting.done()
+        assert not isinstance(await waiting, Refusal)
+        assert len(await logged(store)) == 1
 
 
 @pytest.mark.anyio

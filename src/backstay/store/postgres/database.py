@@ -131,6 +131,9 @@ class _Transactions:
         )
         return Batch(self._db, self._db.now())
 
+    def begin_on_loop(self) -> None:
+        """Every statement waits for the network."""
+
     def reserve(self, batch: Batch, touched: list[counters.Touched]) -> None:
         slots = {slot for each, time in touched for slot in counters.slots(each, time or batch.now)}
         self._db.executemany("SELECT lock_counter(?, ?, ?)", sorted(slots))

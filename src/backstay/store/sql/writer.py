@@ -2,6 +2,9 @@
 
 An operation is a function of a Batch. It may be rolled back and run again, so it must change
 nothing outside the transaction.
+
+Each statement on the thread trades the GIL with the event loop, which costs more than a quick one
+does. So the loop runs those of ordinary calls itself, and leaves the thread only the flush.
 """
 
 import asyncio
@@ -20,6 +23,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 # An operation, its arguments, and the counters that it may change.
 Write = tuple[Callable[..., Any], tuple[Any, ...], counters.Touched]
+_QUICK = (Batch.commit_call, Batch.finish_call)
 
 
 class Transactions(Protocol):
@@ -27,6 +31,9 @@ class Transactions(Protocol):
 
     def begin(self) -> Batch:
         """Take the write lock."""
+
+    def begin_on_loop(self) -> Batch | None:
+        """The same without waiting, if the methods up to `commit` then do not wait either."""
 
     def reserve(self, batch: Batch, touched: list[counters.Touched]) -> None:
         """Lock these counters, if the write lock does not cover them."""
@@ -45,13 +52,14 @@ class Transactions(Protocol):
 
 
 class Writer(Grouping[Write]):
-    """Only `_work` and `_transact` run on the thread. All else belongs to the event loop."""
+    """One group is under way at a time, so the loop and the thread never share the connection."""
 
     def __init__(self, transactions: Transactions, name: object) -> None:
         super().__init__(name)
         self._transactions = transactions
         self._closed: asyncio.Future[None] = self._loop.create_future()
-        self._groups: SimpleQueue[Group[Write] | None] = SimpleQueue()
+        # Each group, with its results if it only lacks its commit.
+        self._groups: SimpleQueue[tuple[Group[Write], list[Any] | None] | None] = SimpleQueue()
         threading.Thread(target=self._work, name="backstay-store", daemon=True).start()
 
     def run(
@@ -66,11 +74,21 @@ class Writer(Grouping[Write]):
         await asyncio.shield(self._closed)
 
     def _send(self, group: Group[Write]) -> None:
-        self._groups.put(group)
+        jobs, results = [job for job, _ in group], None
+        # The last group does not wait for the one before it.
+        if not self._closing and all(job[0] in _QUICK for job in jobs):
+            try:
+                batch = self._transactions.begin_on_loop()
+                results = self._apply(batch, jobs) if batch else None
+            except Exception:  # The thread tries again, waits for the lock and finds the cause.
+                self._transactions.rollback()
+        self._groups.put((group, results))
 
     def _work(self) -> None:
-        while (group := self._groups.get()) is not None:
-            self._tell_loop(self._deliver, group, self._transact([job for job, _ in group]))
+        while (sent := self._groups.get()) is not None:
+            group, results = sent
+            results = self._commit(results) if results else self._transact([j for j, _ in group])
+            self._tell_loop(self._deliver, group, results)
         self._transactions.close()
         self._tell_loop(self._closed.set_result, None)
 
@@ -80,23 +98,31 @@ class Writer(Grouping[Write]):
 
     def _transact(self, jobs: list[Write]) -> list[Any]:
         """Return each job's result, or the error that kept it from the disk."""
-        transactions = self._transactions
-        one_is_to_blame = False
+        batch = None
         try:
-            batch = transactions.begin()
-            one_is_to_blame = True
-            transactions.reserve(batch, [touched for _, _, touched in jobs])
-            results = [operation(batch, *arguments) for operation, arguments, _ in jobs]
-            counters.write(batch.db, batch.counters)
-            transactions.append(batch)
-            one_is_to_blame = False
-            transactions.commit()
+            batch = self._transactions.begin()
+            results = self._apply(batch, jobs)
         except Exception as error:
-            transactions.rollback()
-            if not one_is_to_blame or isinstance(error, Outage) or len(jobs) == 1:
-                return [transactions.explain(error)] * len(jobs)
+            self._transactions.rollback()
+            if batch is None or isinstance(error, Outage) or len(jobs) == 1:
+                return [self._transactions.explain(error)] * len(jobs)
         else:
-            return results
+            return self._commit(results)
         # Find the culprit by halving. Unlike savepoints, this costs a good batch nothing.
         half = len(jobs) // 2
         return self._transact(jobs[:half]) + self._transact(jobs[half:])
+
+    def _apply(self, batch: Batch, jobs: list[Write]) -> list[Any]:
+        self._transactions.reserve(batch, [touched for _, _, touched in jobs])
+        results = [operation(batch, *arguments) for operation, arguments, _ in jobs]
+        counters.write(batch.db, batch.counters)
+        self._transactions.append(batch)
+        return results
+
+    def _commit(self, results: list[Any]) -> list[Any]:
+        try:
+            self._transactions.commit()
+        except Exception as error:
+            self._transactions.rollback()
+            return [self._transactions.explain(error)] * len(results)
+        return results

@@ -10,7 +10,7 @@ from backstay.store import chain
 from backstay.store.contract import StoreError
 from backstay.store.sql import counters, log
 from backstay.store.sql.batch import Batch
-from backstay.store.sqlite import schema
+from backstay.store.sqlite import file, schema
 from backstay.store.sqlite.file import Connection, Identity, store_error
 
 _ROWS_PER_INSERT = 32  # One prepared statement is kept for each number up to this.
@@ -29,10 +29,20 @@ class FileTransactions:
         self.db = db
         self.identity = Identity(path)
         self._path = path
+        self._patience = file.LOCK_WAIT_SECONDS
         self._head: Head | None = None
         self._uncommitted: Head | None = None
 
     def begin(self) -> Batch:
+        return self._begin(file.LOCK_WAIT_SECONDS)
+
+    def begin_on_loop(self) -> Batch:
+        return self._begin(0)
+
+    def _begin(self, patience: float) -> Batch:
+        if patience != self._patience:
+            self.db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
+            self._patience = patience
         self.db.execute("BEGIN IMMEDIATE")
         self.identity.check()
         schema.require_current(self.db, self._path)
