@@ -1,15 +1,19 @@
 """Children and sessions are capped, expire and come back, and no process is left behind."""
 
+import json
 import os
 import signal
+import socket
 import sys
+from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from tests.gateway.peers import HELLO, Peer, code_of, notice
 from tests.gateway.rig import FOREVER, STRICT, bridges, is_gone
-from tests.support.waiting import wait_until
+from tests.support.harness import ALLOW_ALL
+from tests.support.waiting import PATIENCE, wait_until
 from tests.support.wire import decision_of
 
 BUSY = -31002
@@ -130,6 +134,33 @@ def test_a_script_that_writes_and_closes_gets_its_answers(rig, upstream):
 def test_run_works_on_pipes_that_do_not_block(rig):
     rig.first_run("import os; os.set_blocking(0, False); os.set_blocking(1, False)")
     assert len(rig.run().greet().call(("big", 500_000))["content"][0]["text"]) == 500_000
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows hands no socket to a child")
+@pytest.mark.parametrize("way", ["files", "two sockets", "one socket"])
+def test_run_works_on_what_is_not_a_pipe(rig, way, tmp_path):
+    call = Peer(socket.socket, modern=True).tool_call(("big", 500_000))
+    request = json.dumps(call).encode()
+    command = [*rig.backstay.command, "run", "--policy", rig.backstay.write("p.json", ALLOW_ALL)]
+    command += ["--", *rig.command]
+    with ExitStack() as stack:
+        if way == "files":
+            (tmp_path / "in").write_bytes(request)
+            stdin = stack.enter_context((tmp_path / "in").open("rb"))
+            stdout = answers = stack.enter_context((tmp_path / "out").open("w+b"))
+            assert rig.backstay.start(command, stdin=stdin, stdout=stdout).popen.wait(PATIENCE) == 0
+            answers.seek(0)
+        else:
+            sender, stdin, receiver, stdout = map(
+                stack.enter_context, (*socket.socketpair(), *socket.socketpair())
+            )
+            if way == "one socket":
+                receiver, stdout = sender, stdin
+            rig.backstay.start(command, stdin=stdin, stdout=stdout)
+            sender.sendall(request + b"\n")
+            receiver.settimeout(PATIENCE)
+            answers = stack.enter_context(receiver.makefile("rb"))
+        assert len(json.loads(answers.readline())["result"]["content"][0]["text"]) == 500_000
 
 
 def test_children_are_capped_and_end_with_their_sessions(rig):
