@@ -244,8 +244,8 @@ def _writing(tool: Tool, reads: bool) -> Iterator[Clue]:
         if is_for_the_file or (place and not (saving - {place}).isdisjoint(name)):
             yield "write", "it takes a place to save its output"
     for sentence in tool.said:
-        for before, word in pairwise(sentence):
-            if before in w.SIDE_EFFECT_WORDS and (verb := stem(word)) in w.SIDE_EFFECTS:
+        for before, after in pairwise(sentence):
+            if before in w.SIDE_EFFECT_WORDS and (verb := stem(after)) in w.SIDE_EFFECTS:
                 yield "write", f'its description also says "{verb}"'
     if tool.has_clear_name:
         return
