@@ -6,11 +6,12 @@ import pytest
 
 from backstay.settings import settings
 from backstay.store.opening import open_store
-from tests.guard.host import BlockingStore, Host
+from tests.guard.host import BlockingStore, Clock, Host
 
 
 @pytest.fixture
-def host(tmp_path):
+def host(tmp_path, monkeypatch):
+    monkeypatch.setattr("backstay.guard.hold._once_held", set())
     loop, stack = asyncio.new_event_loop(), AsyncExitStack()
     thread = threading.Thread(target=loop.run_forever)
     thread.start()
@@ -31,6 +32,17 @@ def host(tmp_path):
 @pytest.fixture
 def server(host):
     return host.server
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The guard and the server wait in no time. The store keeps the real clock."""
+    clock = Clock()
+    for module in ("change", "hold", "look", "undo"):
+        monkeypatch.setattr(f"backstay.guard.{module}.time", clock)
+    for module in ("host", "server"):
+        monkeypatch.setattr(f"tests.guard.{module}.time", clock)
+    return clock
 
 
 @pytest.fixture

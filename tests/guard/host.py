@@ -64,7 +64,7 @@ class Connection:
         self._host, self._tool, self._step, self._heard = host, tool, step, heard
 
     def location(self, profile):
-        return self._host.location
+        return profile and self._host.location  # Only a profile says where the data is.
 
     async def tools(self, wanted):
         return self._host.server.definitions()
@@ -100,7 +100,7 @@ class Connection:
 
 
 class Host:
-    name = "policy"
+    name, server_name, pins = "policy", "memory", None
 
     def __init__(self, folder, store):
         self.folder, self.store, self.server = folder, store, Server()
@@ -117,7 +117,8 @@ class Host:
 
     def call(self, tool, arguments=None, user="alice", grant=None, heard=True, step=None, **keys):
         step = step or (lambda name: None)
-        guard = Guard(self.store.with_step(step), self, Caller("memory", user, grant))
+        caller = Caller(self.server_name, user, grant)
+        guard = Guard(self.store.with_step(step), self, caller, self.pins)
         request = Connection(self, tool, step, heard)
         return drive(guard.call(tool, arguments or {}, request, **keys))
 
@@ -150,6 +151,22 @@ class Host:
             return [call async for call in store.calls()]
 
         return self.store.do(read)
+
+
+class Clock:
+    """Stands in for the module `time`. It moves only when somebody sleeps, and then at once."""
+
+    time_ns = staticmethod(time.time_ns)
+
+    def __init__(self):
+        self.slept = 0
+
+    def monotonic(self):
+        return 1000 + self.slept
+
+    def sleep(self, seconds):
+        self.slept += seconds
+        assert self.slept < 600, "The wait does not end."
 
 
 class Fuse:

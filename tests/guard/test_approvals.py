@@ -67,8 +67,10 @@ def test_an_approval_covers_one_caller_back_end_and_set_of_arguments(host, serve
     others.append(host.call("update", {"id": "m1", "text": "other"}))
     host.location = "another account"
     others.append(host.call(*call))
+    host.location, host.server_name = "one account", "another server"
+    others.append(host.call(*call))
 
-    assert len({approved, *map(request_of, others)}) == 5
+    assert len({approved, *map(request_of, others)}) == 6
     assert server.writes() == []
 
 
@@ -137,7 +139,8 @@ def test_the_policy_and_the_grant_of_the_moment_outrank_an_approval(host, server
     host.call("wipe", grant=grant.id)
     host.decide()
     host.configure({"wipe": {**HELD["wipe"], "deny_if": over(2)}})
-    assert decision_of(host.call("wipe", grant=grant.id))["decision"] == "deny"
+    rule = decision_of(host.call("wipe", grant=grant.id))["rule"]
+    assert lines(host)[1:] == [("approval", 3, f"refused by {rule}")]
     host.configure(HELD)
     drive(host.store.revoke_grant(grant.id))
     assert "revoked" in text_of(host.call("wipe", grant=grant.id))
@@ -155,6 +158,7 @@ def test_a_denial_is_told_once(host, server):
     denied = host.decide(approve=False)
     assert "A person denied it" in text_of(host.call("wipe", heard=False))
     assert "A person denied it" in text_of(host.call("wipe"))
+    assert [outcome for *_, outcome in lines(host)[1:]] == ["denied", "denied"]
     assert request_of(host.call("wipe")) != denied.id
     assert server.writes() == []
 
@@ -165,8 +169,74 @@ def test_a_result_that_nobody_heard_goes_to_the_repeat(host, server):
     unheard = host.call("wipe", heard=False)
     server.fill("alice", 1)
     assert host.call("wipe") == unheard
+    assert lines(host)[-1] == ("approval", 3, "joined")
     assert request_of(host.call("wipe"))
     assert len(server.rows) == 1
+
+
+def test_after_a_restart_an_unheard_call_does_not_run_again_though_it_needs_no_approval_now(
+    host, server, monkeypatch
+):
+    host.configure({"wipe": {"approval_if": over(2)}})
+    host.call("wipe")
+    host.decide()
+    unheard = host.call("wipe", heard=False)
+    monkeypatch.setattr("backstay.guard.hold._once_held", set())
+    server.fill("alice", 1)
+    assert host.call("wipe") == unheard
+    assert len(server.rows) == 1
+
+
+def test_a_repeat_of_a_call_that_still_runs_is_told_to_wait(host, server, monkeypatch):
+    def repeat(at):
+        if at == "before server's delete" and not told:
+            monkeypatch.setattr(host.store.do(type), "acquire", never)
+            told.append(host.call("wipe"))
+
+    async def never(store, key, patience):
+        assert patience <= host.current.approval_wait
+
+    told = []
+    host.call("wipe")
+    approved = host.decide()
+    host.call("wipe", step=repeat)
+    assert request_of(told[0]) == approved.id
+    assert "still running" in text_of(told[0])
+    assert server.count("delete") == 3
+
+
+@pytest.mark.parametrize("newer", ["pending", "over"])
+def test_a_call_whose_request_is_replaced_under_it_follows_the_newer_one(host, server, newer):
+    def replace_it(at):
+        if at == "before approval" and len(server.rows) == 3:
+            host.decide()
+            server.fill("alice", 1)
+            host.call("wipe")
+            if newer == "over":
+                host.decide(approve=False)
+                host.call("wipe")
+
+    result = host.call("wipe", step=replace_it)
+    if newer == "pending":
+        assert request_of(result) == host.pending()[0].id
+    else:
+        assert "Its records changed" in text_of(result)
+    assert lines(host)[0] == ("approval", 3, "replaced")
+    assert server.writes() == []
+
+
+def test_an_approver_sees_a_few_records_cut_short_and_a_purge_of_their_owner_erases_them(
+    host, server
+):
+    host.configure(HELD, isolate=False)
+    server.fill("alice", 9)
+    server.rows["m1"]["text"], server.rows["m2"]["text"] = "é" * 5000, "x" + "é" * 5000
+    host.call("wipe", {"user": "alice"}, user="bob")
+    (request,) = host.pending()
+    assert [(len(text) < 2000, text[-2:]) for text in request.sample[:2]] == 2 * [(True, "é…")]
+    assert request.sample[2:] == list(server.rows.values())[2:5]
+    drive(host.store.purge("alice"))
+    assert host.pending() == []
 
 
 def test_a_call_that_was_cut_off_is_not_sent_again(host, server):
@@ -179,7 +249,9 @@ def test_a_call_that_was_cut_off_is_not_sent_again(host, server):
     host.decide()
     with pytest.raises(BackendError):
         host.call("add", heard=False)
-    assert "outcome is unknown" in text_of(host.call("add"))
+    told = host.call("add")
+    assert "outcome is unknown" in text_of(told) and "refused" not in text_of(told)
+    assert decision_of(told)["rule"] == "/tools/add/action"
     assert server.count("add") == 1
 
 
@@ -206,6 +278,7 @@ def test_requests_expire_whether_approved_or_not(host, server):
     approved = host.decide()
     host.can_wait = True
     assert "Nobody approved it in time" in text_of(host.call("wipe", user="bob"))
+    assert lines(host)[-1] == ("approval", 0, "expired")
     host.can_wait = False
     assert request_of(host.call("wipe")) != approved.id
     assert server.writes() == []
@@ -267,10 +340,11 @@ def test_ten_repeats_at_once_run_once(host, server, rules, grows):
     assert len(host.snapshots()) == 1
 
 
-def test_a_held_call_gives_up_waiting_and_its_request_stays(host):
-    host.configure(HELD, approval_wait="1s")
+def test_a_held_call_gives_up_waiting_and_its_request_stays(host, clock):
+    host.configure(HELD, approval_wait="2s")
     host.can_wait, began = True, time.time()
     assert request_of(host.call("wipe")) == host.pending()[0].id
+    assert clock.slept == pytest.approx(2, abs=0.5)
     assert host.pending()[0].expires > began + 600
     assert "Waiting for a person to approve this call." in host.progress
 

@@ -112,7 +112,7 @@ def test_a_queued_delete_that_was_reported_as_failed_keeps_its_snapshot(host, se
     assert host.undo() == {"restored": 1}
 
 
-def test_queued_writes_settle_before_the_count_and_before_the_answer(host, server):
+def test_queued_writes_settle_before_the_count_and_before_the_answer(host, server, clock):
     host.configure(server_profile=profile("marker", remove=False, settle="1s"))
     server.lag = 0.3
     host.call("add", {"text": "tea"})
@@ -121,6 +121,21 @@ def test_queued_writes_settle_before_the_count_and_before_the_answer(host, serve
     assert server.rows == {}
     assert host.undo() == {"restored": 1}
     assert server.texts("alice") == ["tea"]
+
+
+def test_only_a_users_own_recent_write_delays_the_count(host, server, clock):
+    host.configure(server_profile=profile(settle="5s"))
+    ids = server.fill("alice", 2)
+    host.call("list")
+    host.call("delete", {"id": ids[0]})
+    host.call("add", {"text": "tea"}, user="bob")
+    host.call("wipe")
+    assert clock.slept == 0
+    host.call("add", {"text": "tea"})
+    clock.sleep(4.5)
+    host.call("add", {"text": "tea"}, user="carol")
+    host.call("wipe")
+    assert clock.slept == 5
 
 
 def test_two_spellings_of_an_id_are_one_record(host, server):
@@ -157,6 +172,10 @@ def test_a_write_waits_for_its_turn_and_a_read_does_not(host, server, monkeypatc
     for write, read in meanwhile:
         assert (decision_of(write)["rule"], decision_of(read)) == ("(busy)", None)
     assert decision_of(host.call("add", {"text": "tea"}, user="bob")) is None
+
+    meanwhile.clear()
+    host.undo(step=lambda at: at == "before server's add" and others_call("before server's list"))
+    assert [decision_of(write)["rule"] for write, _ in meanwhile] == ["(busy)"]
 
 
 def test_a_revoked_grant_stops_a_wipe_midway(host, server):

@@ -1,5 +1,8 @@
 import json
 
+from backstay.guard.backend import BackendError
+from tests.support.wire import text_of
+
 EMAIL = "ann@example.com"
 
 
@@ -23,3 +26,20 @@ def test_the_result_that_waits_for_a_repeat_is_masked(host):
     kept = host.store.do(lambda store: store.approval(request.id)).result
     assert "[redacted]" in kept["content"][0]["text"]
     assert host.call("list") == kept
+
+
+def test_a_tools_own_redaction_masks_its_logged_values(host):
+    host.configure({"add": {"redact": ["email"]}}, log_values=True)
+    host.call("add", {"text": EMAIL})
+    assert host.log()[0].entry.arguments == {"text": "[redacted]"}
+
+
+def test_what_an_undo_tells_the_agent_is_masked(host, server):
+    def cut_off(arguments):
+        raise BackendError(f"Ask {EMAIL}.")
+
+    host.configure(redact=["email"])
+    server.fill("alice", 1)
+    host.call("wipe")
+    server.instead["add"] = cut_off
+    assert "Ask [redacted]" in text_of(host.call("backstay_undo"))

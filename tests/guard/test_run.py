@@ -4,7 +4,8 @@ import pytest
 
 from backstay.guard.backend import BackendError, NotSent, Rejected
 from backstay.guard.rounds import Round
-from tests.guard.host import Connection, drive
+from backstay.store.contract import StoreError
+from tests.guard.host import Connection, Fuse, drive
 from tests.guard.server import answer, failure, profile
 from tests.policy.helpers import HEADING, load
 from tests.support.wire import decision_of, text_of
@@ -27,8 +28,8 @@ def raising(error):
 
 def test_without_a_profile_the_judged_call_is_sent_counted_and_masked(host, server):
     host.current = load(
-        HEADING + "redact: [email]\n"
-        "tools: {add: {bind: {args.text: tea}, rate_limit: {max: 1, window: 31536000}}}"
+        HEADING + "tools: {add: {redact: [email], bind: {args.text: tea},"
+        " rate_limit: {max: 1, window: 31536000}}}"
     )
     server.instead["add"] = lambda _: answer(EMAIL)
     assert host.call("add") == answer("[redacted]")
@@ -55,7 +56,7 @@ def test_a_schema_that_cannot_be_read_refuses_the_call(host, server):
     def unreadable():
         raise BackendError(f"Ask {EMAIL}.")
 
-    host.configure(redact=["email"])
+    host.configure({"add": {"redact": ["email"]}})
     server.definitions = unreadable
     result = host.call("add", NOTE)
     assert decision_of(result)["rule"] == "(schema unknown)"
@@ -82,6 +83,31 @@ def test_only_a_call_that_certainly_did_not_run_is_refunded(
     assert (server.count("add"), outcomes(host)) == (1, [outcome])
     server.instead.clear()
     assert (decision_of(host.call("add", NOTE)) is None) == is_refunded
+
+
+def test_two_policies_do_not_share_a_counter_of_the_policy(host):
+    limit = {"counter": "adds", "window": "day", "max": 1, "scope": "policy"}
+    host.configure({"add": {"limits": [limit]}})
+    for host.name in ("one", "another"):
+        assert decision_of(host.call("add", NOTE)) is None
+    assert decision_of(host.call("add", NOTE, user="bob"))["retry_after"]
+
+
+def test_a_store_that_fails_is_a_refusal_only_until_the_call_has_left(host, server, caplog):
+    def fail_later(at):
+        if at in ("before add_ticket", "before refund"):
+            raise StoreError("The disk is full.")
+
+    host.configure({"list": ONCE})
+    assert decision_of(host.call("add", NOTE, step=Fuse(0, StoreError)))["rule"] == "(store failed)"
+    server.instead["add"] = lambda _: {"resultType": "input_required"}
+    with pytest.raises(BackendError, match="store failed"):
+        host.call("add", NOTE, step=fail_later)
+    server.instead["list"] = raising(NotSent())
+    with pytest.raises(NotSent):
+        host.call("list", step=fail_later)
+    assert outcomes(host) == ["unknown", "not_sent"]
+    assert caplog.messages == ["on purpose", "The disk is full."]
 
 
 def test_the_log_tells_each_kind_of_result(host, server):

@@ -4,9 +4,11 @@ import pytest
 from click.testing import CliRunner
 
 from backstay.cli import main
+from backstay.guard.backend import NotSent
 from backstay.guard.replay import Counts, replay_log
 from backstay.store.contract import StoreError
 from tests.guard.host import Fuse, drive
+from tests.policy.helpers import HEADING, load
 
 
 def when(path, op, value):
@@ -88,6 +90,7 @@ def test_what_stays_in_force(host):
         "(store failed)": host.call("add", step=Fuse(1, StoreError)),
     }
     assert [r["_meta"]["backstay/decision"]["rule"] for r in results.values()] == list(results)
+    assert agents_calls(host)[4].outcome == "refused by (grant ended)"
     assert json.loads(host.call("list")["content"][0]["text"])["rows"] == []
     assert "shadow is on" in host.current.warnings[0]
 
@@ -101,3 +104,36 @@ def test_the_log_names_the_rule_that_would_have_stopped_a_look_up(host):
     host.server.fill("alice", 1)
     assert not host.call("wipe").get("isError")
     assert [call.entry.rule for call in agents_calls(host)] == ["", "/tools/wipe/rate_limit"]
+
+
+@pytest.mark.parametrize("keys", ["", "profile: {}\n"])
+def test_a_tool_that_no_profile_knows_gets_its_verdict_too(host, server, keys):
+    keys = keys.format(json.dumps(str(host.folder / "profile.json")))
+    host.current = load(f"{HEADING}{keys}shadow: true")
+    assert not host.call("unprofiled").get("isError")
+    (call,) = agents_calls(host)
+    assert (call.entry.rule, call.outcome) == ("(default deny)", "shadow: ok")
+
+
+def test_a_call_that_was_let_through_gets_no_refund_of_what_it_never_spent(host, server):
+    def not_sent(arguments):
+        raise NotSent
+
+    host.configure({"add": {"rate_limit": {"max": 1, "window": 366 * 86400}}}, shadow=True)
+    host.call("add", {"text": "tea"})
+    server.instead["add"] = not_sent
+    for _ in range(2):
+        with pytest.raises(NotSent):
+            host.call("add")
+    assert [call.entry.rule for call in agents_calls(host)] == ["", OVER[1], OVER[1]]
+
+
+def test_a_call_that_was_let_through_is_logged_as_such_before_it_leaves(host):
+    def look_at_the_log(at):
+        if at == "before server's add":
+            seen.extend(call.outcome for call in agents_calls(host))
+
+    seen = []
+    host.configure({"add": {"action": "deny"}}, shadow=True)
+    host.call("add", {"text": "tea"}, step=look_at_the_log)
+    assert seen == ["shadow: unknown"]

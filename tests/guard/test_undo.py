@@ -201,3 +201,13 @@ def test_without_a_read_by_id_the_list_tells_what_is_there_already(host, server)
     server.rows["m1"], server.rows["m2"] = before["m1"], {**before["m2"], "text": "edited"}
     assert host.undo() == {"present": 1, "changed": 1, "restored": 1}
     assert (server.count("add"), server.rows["m3"]) == (1, before["m3"])
+
+
+def test_the_agents_tool_undoes_the_call_that_it_names_and_only_on_this_back_end(host, server):
+    first, _ = [undo_id(host.call("delete", {"id": id})) for id in server.fill("alice", 2)]
+    host.location = "another account"
+    assert host.call("backstay_undo", {"id": first})["isError"]
+    assert {snapshot.state for snapshot in host.snapshots()} == {"available"}
+    host.location = "one account"
+    assert not host.call("backstay_undo", {"id": first})["isError"]
+    assert list(server.rows) == ["m1"]
