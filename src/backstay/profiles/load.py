@@ -12,7 +12,7 @@ from backstay.documents.node import quoted, suggestion
 from backstay.documents.regexes import compile_regex
 from backstay.profiles import model
 from backstay.profiles.model import Kind, Pages, Profile, Read, Scope, Selection, Step, Tool, Write
-from backstay.profiles.paths import Path, Template
+from backstay.profiles.paths import Path, Template, check_arguments
 
 T = TypeVar("T")
 Fields = dict[str, Node]
@@ -79,6 +79,9 @@ class _Reader:
             resources={uri: self._tool_name(node) for uri, node in _map(top, "resources").items()},
             prompts=frozenset(node.text() for node in _list(top, "prompts")),
         )
+        if known := {name for tool in self.profile.tools.values() for name in tool.arguments}:
+            for key in top.keys() & {"kinds", "defaults"}:
+                check_arguments(top[key], known, "any tool's")
 
     def _kind(self, name: str, node: Node) -> Kind:
         fields = node.fields(
@@ -145,6 +148,8 @@ class _Reader:
             affects=tuple(map(self._step, _list(fields, "affects"))),
             answer=_optional(fields, "answer", lambda n: _arguments(n, ("deleted", "message"))),
         )
+        if arguments:
+            check_arguments(node, arguments, "this tool's")
         if tool.affects and tool.risk == "read":
             raise fields["risk"].error('a tool with "affects" changes records, so it is no read.')
         return tool

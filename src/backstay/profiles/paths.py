@@ -5,11 +5,13 @@ from collections.abc import Collection
 from typing import Any
 
 from backstay.documents import Node
+from backstay.documents.node import quoted
 from backstay.protocol.strict_json import Json
 
 _PLAIN_START = re.compile(r"\$((?:\.[A-Za-z_][A-Za-z0-9_-]*)+)")
 _INTO_LIST = re.compile(r"\[\s*[*?0-9:-]")
 _ROOTS = re.compile(r"\$\.?([\w-]*)")
+_ARGUMENT = re.compile(r"""\$\.args(?:\.([\w-]+)|\[['"]([^'"]*)['"])""")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
@@ -96,6 +98,17 @@ class Template:
             self.roots |= path.roots
             return path
         return node.value
+
+
+def check_arguments(node: Node, known: Collection[str], whose: str) -> None:
+    """A path to an argument that does not exist finds nothing, so nothing would be saved."""
+    if isinstance(node.value, dict | list):
+        for child in node.entries().values() if isinstance(node.value, dict) else node.items():
+            check_arguments(child, known, whose)
+    elif isinstance(node.value, str) and node.value.startswith("$."):
+        for name in map("".join, _ARGUMENT.findall(node.value)):
+            if name not in known:
+                raise node.error(f'{quoted(name)} is not among {whose} "arguments".')
 
 
 def _filled(shape: Any, context: Json) -> Any:
