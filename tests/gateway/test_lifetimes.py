@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from contextlib import ExitStack
+from subprocess import PIPE
 
 import psutil
 import pytest
@@ -161,6 +162,33 @@ def test_run_works_on_what_is_not_a_pipe(rig, way, tmp_path):
             receiver.settimeout(PATIENCE)
             answers = stack.enter_context(receiver.makefile("rb"))
         assert len(json.loads(answers.readline())["result"]["content"][0]["text"]) == 500_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/full")
+@pytest.mark.parametrize(
+    ("redirection", "status"), [("<&-", 0), (">&-", 0), ("2>&-", 0), (">/dev/full", 1)]
+)
+def test_run_survives_a_closed_stream_and_reports_lost_answers(rig, redirection, status):
+    shell = ["sh", "-c", f'echo nonsense | "$@" {redirection}', "sh"]
+    process = rig.backstay.start([*shell, *rig.backstay.command, "run", "--", *rig.command])
+    assert process.popen.wait(PATIENCE) == status
+    assert ("could not be written" in process.stderr) == bool(status)
+    assert "Traceback" not in process.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such terminals")
+def test_a_terminal_that_is_not_read_holds_up_no_call(rig):
+    terminal, stdout = os.openpty()
+    command = [*rig.backstay.command, "run", "--policy", rig.backstay.write("p.json", ALLOW_ALL)]
+    process = rig.backstay.start([*command, "--", *rig.command], stdin=PIPE, stdout=stdout)
+    peer = Peer(socket.socket, modern=True)
+    for _ in range(40):
+        call = peer.tool_call(("big", 3000))
+        os.write(process.popen.stdin.fileno(), json.dumps(call).encode() + b"\n")
+        rig.arrived(call)
+    assert process.popen.poll() is None
+    os.close(terminal)
+    os.close(stdout)
 
 
 def test_children_are_capped_and_end_with_their_sessions(rig):

@@ -153,6 +153,10 @@ def test_a_variable_is_masked_wherever_the_entry_puts_it(rig):
     ("args", "secrets"),
     [
         (["--api-key", "sk-0123456789", "--folder", "/srv/my-notes"], ["sk-0123456789"]),
+        (["--use-token", "--api-key", "sk-0123456789"], ["sk-0123456789"]),
+        (["--header", "Authorization: Bearer sk-0123456789"], ["sk-0123456789"]),
+        (["--header", "X-Api-Key: sk-0123456789"], ["sk-0123456789"]),
+        (["https://notes.example.com/mcp?api_key=sk-0123456789&v=1"], ["sk-0123456789"]),
         (["-e", "GITHUB_TOKEN=ghp_0123456789"], ["ghp_0123456789"]),
         (["postgresql://app:open-sesame@db.example.com:5432/app"], ["open-sesame"]),
         (["--key-file", "/etc/notes/key.pem", "https://notes.example.com:8443/mcp"], []),

@@ -77,7 +77,7 @@ class LinkBackend:
             except Exception as failure:
                 failures.append(failure)
 
-        workers = [spawn(worker()) for _ in range(at_once)]
+        workers = [spawn(worker()) for _ in range(max(at_once, 1))]
         try:
             await asyncio.wait(workers)
         except asyncio.CancelledError as cancellation:

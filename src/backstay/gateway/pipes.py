@@ -14,6 +14,7 @@ import threading
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 
+from backstay.errors import BackstayError
 from backstay.gateway.outlet import Outlet
 from backstay.protocol.strict_json import Json, dumps
 from backstay.settings import MIB
@@ -25,16 +26,14 @@ LAST_WRITES_SECONDS = 5
 
 def read_stdin() -> AsyncGenerator[bytes]:
     """Chunks until it ends or fails. Only a few are read ahead."""
-    mode = os.fstat(0).st_mode
-    is_pipe = sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
     # The loop makes it non-blocking, and with it an output that is the same socket.
-    return _read_on_loop() if is_pipe and not os.path.sameopenfile(0, 1) else _read_on_thread()
+    return _read_on_loop() if _is_pipe(0) and not os.path.sameopenfile(0, 1) else _read_on_thread()
 
 
 async def _read_on_loop() -> AsyncGenerator[bytes]:
     reader = asyncio.StreamReader(CHUNK)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(os.dup(0), "rb", 0)
+        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(0, "rb", 0, closefd=False)
     )
     try:
         with suppress(OSError):
@@ -69,6 +68,8 @@ class Stdout(Outlet):
         self.has_room = asyncio.Event()
         self.has_room.set()
         self._gone = gone
+        self._is_pipe = _is_pipe(1)  # A terminal that is ready may have room for one byte.
+        self._error: OSError | None = None
         _make_blocking(1)
         self._loop = asyncio.get_running_loop()
         self._lines: list[bytes] = []
@@ -95,9 +96,15 @@ class Stdout(Outlet):
         self._queue.put(None)
         await asyncio.to_thread(self._thread.join, LAST_WRITES_SECONDS)
 
+    def check_delivery(self) -> None:
+        """After `close`. A client that has left wants nothing more, so that is no loss."""
+        if self._written < self._queued and not isinstance(self._error, ConnectionError):
+            why = self._error.strerror if self._error else "it is not being read"
+            raise BackstayError(f"The last answers could not be written to standard output: {why}.")
+
     def _flush(self) -> None:
         data, self._lines = b"".join(self._lines), []
-        if self._queued == self._written and _fits_at_once(data):
+        if self._queued == self._written and self._is_pipe and _fits_at_once(data):
             with suppress(OSError):  # The thread meets it again, and reports it.
                 data = data[os.write(1, data) :]
         self._queued += len(data)
@@ -124,8 +131,14 @@ class Stdout(Outlet):
                     self._written += len(data)
                     if not data:
                         self._loop.call_soon_threadsafe(self._caught_up)
-            except OSError:
+            except OSError as error:
+                self._error = error
                 self._loop.call_soon_threadsafe(self._gone.set)
+
+
+def _is_pipe(descriptor: int) -> bool:
+    mode = os.fstat(descriptor).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
 
 
 def _make_blocking(descriptor: int) -> None:

@@ -58,6 +58,7 @@ async def run_stdio(
             await asyncio.gather(link.close(), stdout.close(), finish_deliveries())
             if web := sys.modules.get("backstay.gateway.upstream.web"):
                 await web.close_client()
+    stdout.check_delivery()
 
 
 async def _converse(relay: Relay, stdout: Stdout) -> None:

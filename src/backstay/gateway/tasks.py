@@ -4,6 +4,7 @@ import asyncio
 import gc
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -40,6 +41,10 @@ def run_until_stopped(
                 loop.add_signal_handler(number, stop.set)
         await main(stop)
 
+    # If standard input, output or error is closed, the next file to be opened would become it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
     # By default, the objects of a few calls in flight are enough to start a collection.
     gc.set_threshold(10_000)
     handler = logging.StreamHandler()

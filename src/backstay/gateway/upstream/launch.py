@@ -17,9 +17,11 @@ _MINIMAL_ENV = {
     "USERPROFILE",
 }
 SHORTEST_SECRET = 8
-# Among arguments that are joined by NULs: `--api-key VALUE`, `TOKEN=VALUE` and a URL's password.
+# Among arguments that are joined by NULs. A lookahead, since a match may run into the next.
 _WRITTEN_SECRET = re.compile(
-    r"(?:key|token|secret|password)[=\0]([^\0]+)|://[^\0/:@]*:([^\0/@]+)@", re.IGNORECASE
+    r"(?=(?:(?:key|token|secret|password)(?:[=\0]|: *)|(?:bearer|basic) +)([^\0&]+)"
+    r"|://[^\0/:@]*:([^\0/@]+)@)",
+    re.IGNORECASE,
 )
 
 
@@ -37,7 +39,8 @@ def environment(target: Target, inherit: bool) -> dict[str, str]:
 
 def secrets_of(target: Target) -> list[str]:
     """What to mask in the child's standard error. Longest first, since one may hold another."""
-    written = [a or b for a, b in _WRITTEN_SECRET.findall("\0".join(target.command[1:]))]
+    found = map("".join, _WRITTEN_SECRET.findall("\0".join(target.command[1:])))
+    written = [value for value in found if not value.startswith("--")]
     values = (*target.secrets, *dict(target.env).values(), *written)
     parts = (part for value in values for part in value.splitlines())
     return sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)

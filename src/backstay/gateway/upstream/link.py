@@ -75,7 +75,8 @@ class Link(Listener):
         if "error" in (reply := await self.request(hello)):
             reply = await self.request(messages.request(_DISCOVER, {}, MODERN_ERA))
         if self.era is None:
-            raise NotSent(f"The server {self.entry.name} refuses to start a session.")
+            how = f", with error {reply['error']['code']}" if "error" in reply else ""
+            raise NotSent(f"The server {self.entry.name} refuses to start a session{how}.")
         return reply
 
     async def request(self, request: Json, listener: Listener | None = None) -> Json:
