@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from backstay.cli.options import json_option, store_option
+from backstay.errors import BackstayError
 
 file_option = click.option(
     "--file",
@@ -13,6 +14,13 @@ file_option = click.option(
     help="One client's file. By default, all that are found.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+def agree(question: str) -> None:
+    try:
+        click.confirm(question, abort=True, err=True)
+    except click.Abort:
+        raise BackstayError("\nNothing was changed. To agree in advance, add --yes.") from None
 
 
 @click.command()
@@ -30,6 +38,6 @@ def install(file: Path | None, yes: bool, store: str | None, as_json: bool) -> N
     if installation.planned:
         installation.show(to_stderr=as_json)
         if not yes:
-            click.confirm("Start each of these once, and protect it?", abort=True, err=True)
+            agree("Start each of these once, and protect it?")
         installation.carry_out()
     survey.report(as_json)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from backstay.cli.install import file_option, yes_option
+from backstay.cli.install import agree, file_option, yes_option
 from backstay.cli.options import json_option
 
 
@@ -33,6 +33,6 @@ def uninstall(file: Path | None, yes: bool, as_json: bool) -> None:
             server.note = "it was not wrapped by install, so it stays"
     if wrapped := [server for server in survey.servers if server.name]:
         if not yes:
-            click.confirm("Put these back?", abort=True, err=True)
+            agree("Put these back?")
         survey.edit(wrapped, put_back)
     survey.report(as_json)
