@@ -3,6 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements/constraints.txt
+CREATED := .venv/created
 READY := .venv/installed
 
 .PHONY: demo test test-full fuzz mutate lint bench parts
@@ -10,7 +11,7 @@ READY := .venv/installed
 demo: $(READY)
 	@$(BIN)/python examples/demo.py
 
-test: parts
+test: $(READY) parts
 	$(BIN)/python -m pytest -m alone tests/acceptance
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow and not alone"
 
@@ -36,12 +37,17 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py
 
-parts: $(READY)
+parts: $(CREATED)
 	@$(BIN)/python scripts/parts.py
 
-$(READY): pyproject.toml requirements/constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Backstay needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 test")'
-	@echo "Setting up .venv" >&2
-	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(READY): $(CREATED) pyproject.toml requirements/constraints.txt
 	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+# Enough for `parts`, which can then be installed beside the rest.
+$(CREATED):
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Backstay needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 test")'
+	@echo "Setting up .venv, which takes a minute or two" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) filelock
 	@touch $@

@@ -6,8 +6,8 @@ it too. Either way it happens once, and again only when its pins change.
 
 import functools
 import hashlib
-import importlib.metadata
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -88,7 +88,7 @@ def wheelhouse():
 
 def conformance_fixture():
     """The folder that holds the suite's server, which ships only in the SDK's source."""
-    version = importlib.metadata.version("mcp")
+    version = re.search(r"^mcp==(\S+)", CONSTRAINTS.read_text(), re.MULTILINE)[1]
 
     def install(folder):
         pip("download", "--no-deps", "--no-binary", "mcp", "-d", folder, f"mcp=={version}")

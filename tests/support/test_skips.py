@@ -10,8 +10,9 @@ import pytest
 def test_a_skip_is_named_and_fails_only_ci(pytestconfig, tmp_path, workers, ci, status):
     (tmp_path / "test_it.py").write_text("import pytest\ndef test_it(): pytest.skip('get Node')")
     env = {"CI": ci, "PYTHONPATH": str(pytestconfig.rootpath), "PYTEST_ADDOPTS": ""}
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # The others are slow to import.
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "tests.support.skips", "-n", workers],
+        [sys.executable, "-m", "pytest", "-p", "xdist", "-p", "tests.support.skips", "-n", workers],
         cwd=tmp_path,
         env={**os.environ, **env},
         capture_output=True,
