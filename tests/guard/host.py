@@ -82,6 +82,7 @@ class Connection:
         time.sleep(seconds)
 
     async def each(self, work, items, at_once):
+        self._host.at_once.append(at_once)
         for item in items:
             await work(item)
 
@@ -105,7 +106,7 @@ class Host:
     def __init__(self, folder, store):
         self.folder, self.store, self.server = folder, store, Server()
         self.location, self.can_wait = "one account", False
-        self.announced, self.progress = [], []
+        self.announced, self.progress, self.at_once = [], [], []
         self.configure()
 
     def configure(self, tools=None, server_profile=None, **keys):

@@ -284,6 +284,15 @@ def test_requests_expire_whether_approved_or_not(host, server):
     assert server.writes() == []
 
 
+def test_a_request_that_is_purged_while_its_call_waits_ends_the_call(host, server):
+    host.can_wait = True
+    result = host.call(
+        "wipe", step=lambda at: at == "before approval" and drive(host.store.purge("alice"))
+    )
+    assert decision_of(result)["decision"] == "deny"
+    assert server.writes() == []
+
+
 def test_a_rules_own_timeout_is_the_life_of_its_request(host):
     rule = "{action: require_approval, approval_timeout: 2m}"
     host.current = load("tools: {wipe: {rules: [" + rule + "]}}")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from backstay.guard.backend import BackendError, NotSent
+from backstay.store.contract import StoreError
 from tests.guard.host import drive
 from tests.guard.server import answer, failure, profile
 from tests.support.wire import decision_of, text_of
@@ -27,8 +28,45 @@ def test_a_wipe_runs_as_deletes_of_the_saved_ids(host, server):
     assert "Deleted 250 of 250 records." in host.progress
     (call,) = (line.entry for line in host.log() if line.entry.tool == "wipe")
     assert (call.affected, call.id) == (250, result["_meta"]["backstay/undo"]["id"])
-    errands = [line.entry.tool for line in host.log() if line.entry.parent == call.id]
-    assert errands == [tool for tool, _ in server.received]
+    errands = [
+        (line.entry.tool, line.outcome) for line in host.log() if line.entry.parent == call.id
+    ]
+    assert errands == [(tool, "ok") for tool, _ in server.received]
+    assert min(host.at_once) > 1
+
+
+def test_a_wipe_is_answered_in_the_tools_own_shape_and_says_what_it_did(host, server):
+    own, definitions = profile(), server.definitions()
+    own["tools"]["wipe"]["answer"] = {"count": "$.deleted"}
+    own["kinds"]["memory"]["remove"]["arguments"] |= {"by": "$.user", "of": "$.args.user"}
+    own["tools"]["delete"]["arguments"] = {"id": "string", "by": "string", "of": "string"}
+    definitions["delete"]["inputSchema"]["properties"] |= {
+        n: {"type": "string"} for n in ("by", "of")
+    }
+    definitions["wipe"]["outputSchema"] = {"properties": {"result": {}}}
+    host.configure(server_profile=own, isolate=False)
+    server.definitions = lambda: definitions
+    server.instead["delete"] = lambda a: server.honestly("delete", {"id": a["id"]})
+    server.fill("bob", 1)
+
+    result = host.call("wipe", {"user": "bob"})
+
+    assert server.writes() == [("delete", {"id": "m1", "by": "alice", "of": "bob"})]
+    assert result["structuredContent"] == {"result": {"count": 1}}
+    assert result["content"][1]["text"] == "Deleted 1 record."
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"), [(7200, "2 hours"), (7199, "119 minutes"), (119, "119 seconds")]
+)
+def test_the_undo_note_promises_no_more_time_than_there_is_and_keeps_the_servers_meta(
+    host, server, set_limit, seconds, words
+):
+    set_limit("max_snapshot_seconds", seconds)
+    server.instead["update"] = lambda a: {**server.honestly("update", a), "_meta": {"own": 1}}
+    result = host.call("update", {"id": server.fill("alice", 1)[0], "text": "new"})
+    assert f"undone for {words}" in text_of(result)
+    assert result["_meta"].keys() == {"own", "backstay/undo"}
 
 
 def test_a_wipe_of_nothing_sends_nothing_and_promises_no_undo(host, server):
@@ -90,6 +128,44 @@ def test_a_wipe_that_is_cut_off_stops_and_can_be_undone(host, server):
     assert host.undo() == {"restored": 1, "present": 2}
 
 
+def test_a_wipe_that_the_store_stops_says_so_and_does_not_wait(host, server, clock):
+    def fail_once(at):
+        if at == "before commit" and server.received[-1:] == [("delete", {"id": "m1"})] and errors:
+            raise errors.pop()
+
+    errors = [StoreError("The disk is full.")]
+    host.configure(server_profile=profile(settle="5s"))
+    server.fill("alice", 2)
+    assert "It stopped early" in text_of(host.call("wipe", step=fail_once))
+    assert (len(server.rows), clock.slept) == (1, 0)
+
+
+@pytest.mark.parametrize("tool", ["delete", "wipe"])
+@pytest.mark.parametrize(("lag", "waited"), [(2, 2), (9, 5)])
+def test_a_queued_delete_is_awaited_until_it_is_done_or_overdue(
+    host, server, clock, tool, lag, waited
+):
+    def catch_up(at):
+        if clock.slept >= lag:
+            server.rows.clear()
+
+    host.configure(server_profile=profile(settle="5s"))
+    server.fill("alice", 1)
+    server.instead["delete"] = lambda _: answer({"queued": True})
+    result = host.call(tool, {"id": "m1"} if tool == "delete" else {}, step=catch_up)
+    assert clock.slept == pytest.approx(waited, abs=1)
+    assert any(words in text_of(result) for words in ("still finds", "Left:")) == (lag > waited)
+
+
+def test_a_change_that_has_run_is_told_though_the_store_fails_after_it(host, server):
+    def fail(at):
+        if at == "before note_overwrites":
+            raise StoreError("The disk is full.")
+
+    (id,) = server.fill("alice", 1)
+    assert told(host.call("update", {"id": id, "text": "new"}, step=fail))["text"] == "new"
+
+
 def test_a_call_that_certainly_did_nothing_leaves_no_snapshot(host, server):
     def not_sent(arguments):
         raise NotSent("It is down.")
@@ -103,11 +179,12 @@ def test_a_call_that_certainly_did_nothing_leaves_no_snapshot(host, server):
     assert host.snapshots() == []
 
 
-def test_a_queued_delete_that_was_reported_as_failed_keeps_its_snapshot(host, server):
-    host.configure(server_profile=profile(settle="1s"))
+def test_a_queued_delete_that_was_reported_as_failed_keeps_its_snapshot(host, server, clock):
+    host.configure(server_profile=profile(settle="1s", error="$.result.error"))
     (id,) = server.fill("alice", 1)
-    server.instead["delete"] = lambda _: failure("Timed out.")
-    host.call("delete", {"id": id})
+    server.instead["delete"] = lambda _: answer({"error": "Timed out."})
+    assert "still finds" not in text_of(host.call("delete", {"id": id}))
+    assert clock.slept == 0
     del server.rows[id]
     assert host.undo() == {"restored": 1}
 
@@ -198,3 +275,65 @@ def test_a_default_that_backstay_fills_in_is_judged(host, server):
     assert decision_of(host.call("wipe"))["rule"] == "/tools/wipe/deny_if/args.user-eq"
     server.rows["m1"]["metadata"]["user"] = "scratch"
     assert told(host.call("wipe"))["deleted"] == 1
+
+
+def test_a_default_fills_only_a_gap_and_a_call_without_one_is_refused(host, server):
+    active = {"tool": "list", "arguments": {"user": "active"}, "pick": "$.result.rows[*].text"}
+    host.configure(server_profile=profile(defaults={"user": active}), isolate=False)
+    ids = server.fill("alice", 2)
+    assert "no default for user" in text_of(host.call("wipe"))
+    host.call("delete", {"id": ids[0]})
+    host.call("wipe", {"user": "alice"})
+    assert server.writes() == [("delete", {"id": id}) for id in ids]
+
+
+@pytest.fixture
+def tidy(host, server):
+    """A tool of two steps: it overwrites the record `id`, and deletes the records `ids`."""
+
+    def tidy(arguments):
+        if "id" in arguments:
+            server.honestly("update", {"id": arguments["id"], "text": "tidied"})
+        return server.honestly("delete_many", {"ids": arguments.get("ids", [])})
+
+    steps = [
+        {"kind": "memory", "change": change, "ids": f"$.args.{name}", "if": f"$.args.{name}"}
+        for change, name in (("overwrite", "id"), ("delete", "ids"))
+    ]
+    arguments = server.arguments["tidy"] = {"id": "string", "ids": "array"}
+    own = profile("new id")
+    own["tools"]["tidy"] = {"risk": "write", "arguments": arguments, "affects": steps}
+    host.configure(server_profile=own, isolate=False)
+    server.instead["tidy"] = tidy
+    server.fill("alice", 4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "affected", "fidelity"),
+    [
+        ({"id": "m1"}, 1, "exact"),
+        ({"ids": ["m2", "m3"]}, 2, "same_content"),
+        ({"id": "m1", "ids": ["m2", "m3"]}, 3, "same_content"),
+    ],
+)
+def test_each_step_that_applies_is_saved_and_the_worst_fidelity_is_promised(
+    host, server, tidy, arguments, affected, fidelity
+):
+    texts = server.texts("alice")
+    result = host.call("tidy", arguments)
+    assert "read back" not in text_of(result)
+    undo = result["_meta"]["backstay/undo"]
+    assert (undo["affected"], undo["fidelity"]) == (affected, fidelity)
+    assert (host.undo(), server.texts("alice")) == ({"restored": affected}, texts)
+
+
+def test_the_size_of_a_snapshot_is_limited_over_all_steps_and_before_any_look_up(
+    host, server, tidy, set_limit
+):
+    set_limit("max_snapshot_records", 2)
+    assert decision_of(host.call("tidy", {"ids": ["m1", "m2", "m3"]}))["rule"] == "(no undo)"
+    assert server.received == []
+    both = {"id": "m1", "ids": ["m2", "m3"]}
+    assert decision_of(host.call("tidy", both))["rule"] == "(no undo)"
+    assert decision_of(host.call("tidy", {"ids": ["m2", "m3"]})) is None
+    assert decision_of(host.call("wipe", {"user": "alice"})) is None

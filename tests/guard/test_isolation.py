@@ -5,7 +5,7 @@ import pytest
 from backstay.errors import BadInput
 from backstay.guard.backend import BackendError, NotSent, Rejected
 from backstay.guard.caller import check_user
-from tests.guard.server import answer, failure
+from tests.guard.server import answer, failure, profile
 from tests.support.wire import decision_of, text_of
 
 
@@ -54,6 +54,7 @@ BROKEN = {
     "prose": lambda _: {"content": [{"type": "text", "text": "Here is bob's row"}]},
     "empty": lambda _: {"content": []},
     "another shape": lambda _: answer({"items": [], "rows": {"id": "m1"}}),
+    "no records": lambda _: answer({"rows": ["bob's row"]}),
     "no ids": lambda _: answer({"rows": [{"text": "bob's row"}]}),
     "asks": lambda _: {"resultType": "input_required"},
     "cut off": raising(BackendError("It stopped.")),
@@ -81,6 +82,7 @@ def test_pages_that_never_end_or_never_agree_refuse_the_call(host, server, set_l
     numbers = itertools.count()
 
     def page(arguments):
+        assert len(server.received) < 100
         n = 0 if pages == "the same" else next(numbers)
         row = {"id": f"m{n}", "text": "x", "metadata": {"user": "alice"}}
         is_last = pages == "shifting" and "cursor" in arguments
@@ -89,7 +91,7 @@ def test_pages_that_never_end_or_never_agree_refuse_the_call(host, server, set_l
     server.instead["list"] = page
     assert rule_of(host.call("wipe")) == "(look-up failed)"
     assert server.writes() == []
-    assert len(server.received) <= 31
+    assert len(server.received) <= (2 if pages == "the same" else 31)
 
 
 def test_a_server_that_ignores_the_scope_shows_and_loses_nothing(host, server):
@@ -107,7 +109,9 @@ def test_a_server_that_ignores_the_scope_shows_and_loses_nothing(host, server):
     assert server.writes() == []
 
 
-@pytest.mark.parametrize("place", ["structured", "second block", "error", "resource", "ownerless"])
+@pytest.mark.parametrize(
+    "place", ["structured", "second block", "error", "resource", "ownerless", "question"]
+)
 def test_a_foreign_record_anywhere_withholds_the_result(host, server, place):
     clean = {"rows": []}
     leak = {"rows": [{"id": "m1", "text": "secret", "metadata": {"user": "bob"}}]}
@@ -118,11 +122,45 @@ def test_a_foreign_record_anywhere_withholds_the_result(host, server, place):
         "error": {**answer(leak), "isError": True},
         "resource": {"content": [*answer(clean)["content"], resource]},
         "ownerless": answer({"rows": [{"id": "m1", "text": "secret"}]}),
+        "question": {**answer(leak), "resultType": "input_required"},
     }[place]
     result = host.call("list")
     assert rule_of(result) == "(isolation)"
     assert "secret" not in str(result)
     assert [line.outcome for line in host.log()] == ["withheld"]
+
+
+FOREIGN = [{"id": "m1", "metadata": {"user": "bob"}}]
+
+
+@pytest.mark.parametrize(
+    ("result", "is_withheld"),
+    [
+        ({"resultType": "input_required"}, False),
+        (answer({"errors": ["Busy."]}), False),
+        (answer({"errors": ["Busy."], "rows": [{"hint": "Wait."}]}), False),
+        (answer({"errors": ["Busy."], "more": FOREIGN}), True),
+        (answer({"errors": [[]], "harmless": {}, "rows": [], "more": []}), True),  # Cannot tell.
+    ],
+)
+def test_a_failure_or_a_question_gets_through_only_if_it_surely_holds_no_foreign_record(
+    host, server, result, is_withheld
+):
+    own = profile(error="$.result.errors[?!(@ in $.result.harmless)]")
+    own["tools"]["list"]["records"].append({"kind": "memory", "pick": "$.result.more[*]"})
+    host.configure(server_profile=own)
+    server.instead["list"] = lambda _: result
+    assert bool(decision_of(host.call("list"))) == is_withheld
+
+
+def test_a_read_back_does_not_count_other_peoples_records(host, server):
+    def ignore_the_scope(at):
+        if at == "after server's delete":
+            server.instead["list"] = lambda _: answer({"rows": list(server.rows.values())})
+
+    server.fill("alice", 1)
+    server.fill("bob", 7)
+    assert '"Deleted 1 record."' in text_of(host.call("wipe", step=ignore_the_scope))
 
 
 def test_an_identity_in_metadata_is_set_and_never_rewritten(host, server):

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from backstay.guard.backend import BackendError
-from tests.guard.host import drive
+from backstay.guard.undo import carry_out
+from tests.guard.host import Connection, drive
 from tests.guard.server import RESTORES, answer, failure, profile
 from tests.support.wire import text_of
 
@@ -33,6 +34,94 @@ def test_undo_brings_back_all_and_a_second_adds_none(host, server, restore):
     (snapshot,) = host.snapshots()
     assert (snapshot.state, snapshot.fidelity) == ("undone", RESTORES[restore]["fidelity"])
     assert (server.rows == before) == (snapshot.fidelity == "exact")
+
+
+def test_the_log_says_who_undid_what_and_keeps_the_restores_under_that_line(host, server):
+    server.fill("alice", 2)
+    id = undo_id(host.call("wipe"))
+    host.undo()
+    (line,) = (call for call in host.log() if call.entry.tool == "backstay_undo")
+    entry = line.entry
+    assert (entry.server, entry.user, entry.affected, line.outcome) == ("memory", "alice", 2, "ok")
+    assert id in entry.rule and "operator" in entry.rule
+    assert [c.entry.parent for c in host.log() if c.entry.tool == "add"] == 2 * [entry.id]
+    assert "2 of 2" in host.progress[-1]
+
+
+def test_nothing_is_restored_unless_an_undo_was_asked_for(host, server):
+    server.fill("alice", 1)
+    assert (host.resume(undo_id(host.call("wipe"))), server.rows) == ({"saved": 1}, {})
+
+
+def test_an_undo_waits_for_the_call_that_took_its_snapshot(host, server):
+    def undo_meanwhile(at):
+        if at == "before server's delete":
+            (snapshot,) = host.snapshots()
+            drive(host.store.request_undo(snapshot.id, "operator", False))
+            drive(carry_out(host.store, Connection(host, None, print), snapshot.id))
+
+    (id,) = server.fill("alice", 1)
+    host.call("delete", {"id": id}, step=undo_meanwhile)
+    (snapshot,) = host.snapshots()
+    assert snapshot.state == "requested"
+    assert host.resume(snapshot.id) == {"restored": 1}
+
+
+def test_an_overwrite_is_reverted_in_place_and_needs_no_way_to_restore(host, server):
+    host.configure(server_profile=profile(restore=None))
+    (id,) = server.fill("alice", 1)
+    host.call("update", {"id": id, "text": "second"})
+    assert host.undo() == {"restored": 1}
+    assert server.writes()[1:] == [("update", {"id": id, "text": "alice's 0"})]
+
+
+def test_records_go_and_come_back_in_batches_for_the_calls_user_and_arguments(host, server):
+    def add_many(arguments):
+        server.rows |= {row["id"]: row for row in arguments["rows"]}
+        return answer({})
+
+    own = profile(in_turn=True)
+    restore = {"rows": "$.records", "by": "$.user", "of": "$.args.user"}
+    types = server.arguments["add_many"] = {"rows": "array", "by": "string", "of": "string"}
+    own["tools"]["add_many"] = {"risk": "write", "arguments": types}
+    own["kinds"]["memory"] |= {
+        "restore": {"tool": "add_many", "arguments": restore, "fidelity": "exact"},
+        "remove": {"tool": "delete_many", "arguments": {"ids": "$.records[*].id"}},
+    }
+    host.configure(server_profile=own, isolate=False)
+    server.instead["add_many"] = add_many
+    ids, rows = server.fill("bob", 3), list(server.rows.values())
+
+    assert "Deleted 3 records" in text_of(host.call("wipe", {"user": "bob"}))
+    server.rows["m2"] = rows.pop(1)
+    assert (host.undo(), host.snapshots()[0].state) == ({"restored": 2, "present": 1}, "undone")
+
+    assert server.writes() == [("delete_many", {"ids": ids})]
+    assert server.received[-1] == ("add_many", {"rows": rows, "by": "alice", "of": "bob"})
+    assert host.at_once == [1, 1, 3]  # Writes one at a time, as the profile asks. Reads together.
+
+
+def test_an_undo_waits_for_a_slow_queue_as_long_as_it_moves(host, server, clock):
+    def queue(arguments):
+        server.lag += 4
+        return server.honestly("add", arguments)
+
+    host.configure(server_profile=profile("marker", settle="5s"))
+    server.fill("alice", 3)
+    host.call("wipe")
+    server.instead["add"] = queue
+    assert (host.undo(), clock.slept) == ({"restored": 3}, pytest.approx(12, abs=1))
+
+
+def test_marked_records_are_looked_for_among_each_owners_other_records(host, server):
+    own = profile("marker")
+    own["kinds"]["memory"]["restore"]["marker"] = "metadata.undo.mark"
+    host.configure(server_profile=own, isolate=False)
+    ids = server.fill("alice", 1) + server.fill("bob", 1)
+    host.call("delete_many", {"ids": ids})
+    for id, undo in ("a", None), ("b", {"mark": "of another undo"}), ("c", {"mark": []}):
+        server.rows[id] = {"id": id, "text": id, "metadata": {"user": "bob", "undo": undo}}
+    assert (host.undo(), host.snapshots()[0].problem) == ({"restored": 2}, None)
 
 
 def test_an_undo_follows_the_ids_that_earlier_ones_changed(host, server, restore):
@@ -115,6 +204,14 @@ def test_a_restore_that_the_server_dropped_does_not_count(host, server, restore)
     assert (host.undo(), host.snapshots()[0].state) == ({"sent": 1}, "partial")
 
 
+def test_a_restore_that_is_answered_with_a_question_does_not_count(host, server):
+    server.fill("alice", 1)
+    host.call("wipe")
+    server.instead["add"] = lambda _: {"resultType": "input_required"}
+    assert host.undo() == {"sent": 1}
+    assert "asked for input" in host.snapshots()[0].problem
+
+
 def test_undos_at_once_of_two_snapshots_of_the_same_records_restore_them_once(
     host, server, restore
 ):
@@ -143,8 +240,18 @@ def test_a_process_that_stalled_and_lost_its_turn_sends_no_more(host, server):
     assert (host.resume(id), server.count("add")) == ({"restored": 3}, 3)
 
 
-@pytest.mark.parametrize("change", ["account", "tools", "profile", "no profile"])
-def test_an_undo_lands_only_where_the_call_did(host, server, change):
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ("account", "another file or account"),
+        ("tools", "no longer fit"),
+        ("profile", "has changed"),
+        ("steps", "has changed"),
+        ("answers", "cannot be used"),
+        ("no profile", "profile.json"),
+    ],
+)
+def test_an_undo_lands_only_where_the_call_did(host, server, change, problem):
     server.fill("alice", 1)
     host.call("wipe")
     if change == "account":
@@ -153,10 +260,17 @@ def test_an_undo_lands_only_where_the_call_did(host, server, change):
         server.arguments["add"]["tenant"] = "string"
     elif change == "profile":
         (host.folder / "profile.json").write_text(json.dumps(profile(restore=None)))
+    elif change == "steps":
+        edited = profile()
+        edited["tools"]["wipe"]["affects"] = []
+        (host.folder / "profile.json").write_text(json.dumps(edited))
+    elif change == "answers":
+        server.instead["get"] = lambda _: answer({})
     else:
         (host.folder / "profile.json").unlink()
     assert (host.undo(), server.rows) == ({"saved": 1}, {})
-    assert (host.snapshots()[0].state, bool(host.snapshots()[0].problem)) == ("failed", True)
+    (snapshot,) = host.snapshots()
+    assert snapshot.state == "failed" and problem in snapshot.problem
 
 
 def test_a_fault_of_our_own_ends_the_undo_and_quotes_no_record(host, server):
@@ -188,13 +302,17 @@ def test_the_agents_tool_walks_back_through_its_own_calls(host, server):
     assert host.call("backstay_undo")["isError"]
 
 
-def test_without_a_read_by_id_the_list_tells_what_is_there_already(host, server):
+def without_reads_by_id():
     plain = profile(remove=False)
     for part in ("get", "revert", "owner"):
         del plain["kinds"]["memory"][part]
     plain["tools"] = {name: plain["tools"][name] for name in ("add", "list", "wipe")}
     del plain["tools"]["list"]["records"]
-    host.configure(server_profile=plain)
+    return plain
+
+
+def test_without_a_read_by_id_the_list_tells_what_is_there_already(host, server):
+    host.configure(server_profile=without_reads_by_id())
     server.fill("alice", 3)
     before = dict(server.rows)
     host.call("wipe")
@@ -211,3 +329,15 @@ def test_the_agents_tool_undoes_the_call_that_it_names_and_only_on_this_back_end
     host.location = "one account"
     assert not host.call("backstay_undo", {"id": first})["isError"]
     assert list(server.rows) == ["m1"]
+
+
+def test_an_undo_ends_if_the_list_that_tells_what_is_there_keeps_shifting(host, server):
+    def shift(arguments):
+        server.fill("alice", 1)
+        return answer({"rows": list(server.rows.values()), "next": "cursor" not in arguments})
+
+    host.configure(server_profile=without_reads_by_id())
+    server.fill("alice", 1)
+    host.call("wipe")
+    server.instead["list"] = shift
+    assert (host.undo(), server.count("add")) == ({"saved": 1}, 0)
