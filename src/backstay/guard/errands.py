@@ -75,9 +75,9 @@ class Errands:
         finally:
             self.store.finish(entry.id, outcome)
 
-    async def get(self, kind: Kind, id: Any, context: Json, step: int = 0) -> Record | None:
+    async def get(self, kind: Kind, id: Any, context: Json) -> Record | None:
         assert kind.get
-        found = await self.records(kind.get, kind, {**context, "id": id}, step)
+        found = await self.records(kind.get, kind, {**context, "id": id})
         return found[0] if found else None
 
     async def records(
