@@ -23,9 +23,14 @@ fuzz: $(READY)
 	$(INSTALL) atheris
 	$(BIN)/python tests/fuzz/run.py
 
+# A part: make mutate ONLY='backstay.guard.hold.*'. Stores are kept in memory where that is
+# possible, and there are two workers to a core, since the tests spend much time waiting.
 mutate: $(READY)
 	$(INSTALL) mutmut
-	$(BIN)/mutmut run
+	scratch=$$(mktemp -d /dev/shm/mutate.XXXXXX 2>/dev/null || mktemp -d) && \
+	trap 'rm -rf "$$scratch"' EXIT && trap 'exit 130' INT TERM && \
+	workers=$$($(BIN)/python -c 'import os; print(2 * os.cpu_count())') && \
+	TMPDIR=$$scratch $(BIN)/mutmut run --max-children $$workers $(if $(ONLY),'$(ONLY)')
 	$(BIN)/mutmut results
 
 lint: $(READY)
