@@ -10,6 +10,7 @@ from backstay.guard.caller import Caller
 from backstay.guard.guard import Guard
 from backstay.policy.load import load_policy
 from tests.guard.server import Server, profile
+from tests.support.wire import decision_of, text_of
 
 
 class Killed(BaseException):
@@ -121,7 +122,10 @@ class Host:
         caller = Caller(self.server_name, user, grant)
         guard = Guard(self.store.with_step(step), self, caller, self.pins)
         request = Connection(self, tool, step, heard)
-        return drive(guard.call(tool, arguments or {}, request, **keys))
+        result = drive(guard.call(tool, arguments or {}, request, **keys))
+        if decision := decision_of(result):  # Each refusal names its rule and gives a reason.
+            assert decision["rule"] and "None" not in text_of(result)
+        return result
 
     def undo(self, snapshot_id=None, force=False, step=None):
         """Return how many records are in each state."""

@@ -41,6 +41,7 @@ def test_a_repeat_finds_its_request_and_an_approval_is_used_once(host, server):
     assert request_of(host.call("wipe")) == request_of(first)
     assert host.announced == [(request_of(first), True), (request_of(first), False)]
     assert "backstay approvals" not in text_of(first)
+    assert [c.entry.parent for c in host.log() if c.entry.tool == "list"] == [request_of(first)]
     assert server.writes() == []
 
     request = host.decide()
@@ -160,6 +161,15 @@ def test_a_denial_is_told_once(host, server):
     assert "A person denied it" in text_of(host.call("wipe"))
     assert [outcome for *_, outcome in lines(host)[1:]] == ["denied", "denied"]
     assert request_of(host.call("wipe")) != denied.id
+    assert server.writes() == []
+
+
+def test_a_denial_stands_though_the_repeat_would_need_no_approval(host, server):
+    host.configure({"wipe": {"approval_if": over(2)}})
+    host.call("wipe")
+    host.decide(approve=False)
+    del server.rows["m1"]
+    assert "A person denied it" in text_of(host.call("wipe"))
     assert server.writes() == []
 
 
@@ -319,6 +329,15 @@ def test_a_call_over_its_limit_costs_no_look_up_and_no_approver(host, server):
     assert server.received == host.pending() == []
 
 
+def test_nobody_is_asked_to_approve_a_call_that_its_limit_would_refuse(host):
+    host.configure({"list": {"action": "require_approval", **ONE_A_DAY}})
+    host.call("list")
+    host.decide()
+    assert decision_of(host.call("list")) is None
+    assert decision_of(host.call("list"))["retry_after"]
+    assert host.pending() == []
+
+
 @pytest.mark.parametrize("grows", [False, True])
 @pytest.mark.parametrize(
     "rules", [HELD["wipe"], {"approval_if": over(2)}, {"approval_if": over(2), **ONE_A_DAY}]
@@ -369,6 +388,14 @@ def test_an_edit_that_lifts_the_hold_does_not_run_an_unheard_call_again(host, se
     assert len(server.rows) == 1
     assert decision_of(host.call("wipe")) is None
     assert server.rows == {}
+
+
+def test_an_approved_call_that_runs_in_shadow_keeps_its_line_in_the_log(host, server):
+    host.call("wipe")
+    host.decide()
+    host.configure(HELD, shadow=True)
+    host.call("wipe")
+    assert (lines(host)[1:], server.rows) == ([("approval", 3, "ok")], {})
 
 
 @pytest.mark.parametrize("approved", [False, True])

@@ -37,6 +37,7 @@ def test_a_wipe_runs_as_deletes_of_the_saved_ids(host, server):
 
 def test_a_wipe_is_answered_in_the_tools_own_shape_and_says_what_it_did(host, server):
     own, definitions = profile(), server.definitions()
+    own["tools"]["wipe"]["affects"][0]["if"] = "$.args.user"
     own["tools"]["wipe"]["answer"] = {"count": "$.deleted"}
     own["kinds"]["memory"]["remove"]["arguments"] |= {"by": "$.user", "of": "$.args.user"}
     own["tools"]["delete"]["arguments"] = {"id": "string", "by": "string", "of": "string"}
@@ -277,6 +278,22 @@ def test_a_default_that_backstay_fills_in_is_judged(host, server):
     assert told(host.call("wipe"))["deleted"] == 1
 
 
+def test_the_schemas_own_defaults_are_judged_beside_one_that_backstay_fills_in(host, server):
+    active = {"tool": "get", "arguments": {"id": "m1"}, "pick": "$.result.metadata.user"}
+    own, definitions = profile(defaults={"user": active}), server.definitions()
+    own["tools"]["wipe"]["arguments"] = {"user": "string", "hard": "boolean"}
+    hard = {"hard": {"type": "boolean", "default": True}}
+    definitions["wipe"]["inputSchema"]["allOf"] = [{"properties": hard}]
+    conditions = [
+        {"path": "args.hard", "op": "eq", "value": True},
+        {"path": "affected", "op": "gt", "value": 0},
+    ]
+    host.configure({"wipe": {"deny_if": [{"conditions": conditions}]}}, own, isolate=False)
+    server.definitions = lambda: definitions
+    server.fill("alice", 1)
+    assert decision_of(host.call("wipe"))["rule"].startswith("/tools/wipe/deny_if")
+
+
 def test_a_default_fills_only_a_gap_and_a_call_without_one_is_refused(host, server):
     active = {"tool": "list", "arguments": {"user": "active"}, "pick": "$.result.rows[*].text"}
     host.configure(server_profile=profile(defaults={"user": active}), isolate=False)
@@ -301,7 +318,7 @@ def tidy(host, server):
         for change, name in (("overwrite", "id"), ("delete", "ids"))
     ]
     arguments = server.arguments["tidy"] = {"id": "string", "ids": "array"}
-    own = profile("new id")
+    own = profile("marker")
     own["tools"]["tidy"] = {"risk": "write", "arguments": arguments, "affects": steps}
     host.configure(server_profile=own, isolate=False)
     server.instead["tidy"] = tidy
@@ -312,8 +329,8 @@ def tidy(host, server):
     ("arguments", "affected", "fidelity"),
     [
         ({"id": "m1"}, 1, "exact"),
-        ({"ids": ["m2", "m3"]}, 2, "same_content"),
-        ({"id": "m1", "ids": ["m2", "m3"]}, 3, "same_content"),
+        ({"ids": ["m2", "m3"]}, 2, "best_effort"),
+        ({"id": "m1", "ids": ["m2", "m3"]}, 3, "best_effort"),
     ],
 )
 def test_each_step_that_applies_is_saved_and_the_worst_fidelity_is_promised(

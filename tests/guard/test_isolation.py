@@ -39,6 +39,7 @@ def test_one_foreign_id_refuses_the_whole_list(host, server):
     assert server.writes() == []
     assert decision_of(host.call("delete_many", {"ids": ids[:2]})) is None
     assert list(server.rows) == ids[2:]
+    assert host.at_once[:2] == [3, 2]  # The owners are looked up side by side.
 
 
 def test_a_look_up_that_answers_with_another_record_proves_nothing(host, server):

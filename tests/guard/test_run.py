@@ -46,6 +46,23 @@ def test_a_tool_that_the_profile_lacks_is_bound_and_counted_too(host, server):
     assert decision_of(host.call("unprofiled"))["retry_after"]
 
 
+def test_without_a_profile_an_argument_that_is_left_out_is_judged_by_its_default(host, server):
+    condition = "{path: args.user, op: eq, value: everybody}"
+    host.current = load(HEADING + "tools: {wipe: {deny_if: [{conditions: [" + condition + "]}]}}")
+    schema = {"properties": {"user": {"default": "everybody"}}}
+    server.definitions = lambda: {"wipe": {"name": "wipe", "inputSchema": schema}}
+    assert decision_of(host.call("wipe"))["rule"] == "/tools/wipe/deny_if/args.user-eq"
+    server.definitions = lambda: pytest.fail("Asked.")  # With the argument, no schema is needed.
+    assert decision_of(host.call("wipe", {"user": "alice"})) is None
+
+
+def test_a_rule_on_the_count_is_not_skipped_for_a_tool_that_has_none(host, server):
+    many = [{"conditions": [{"path": "affected", "op": "gt", "value": 5}]}]
+    host.configure({"unprofiled": {"deny_if": many}}, isolate=False)
+    assert decision_of(host.call("unprofiled"))
+    assert server.received == []
+
+
 def test_without_a_policy_nothing_is_sent(host, server):
     host.current = None
     assert decision_of(host.call("add", NOTE))["rule"] == "(no policy)"
@@ -135,6 +152,7 @@ def test_a_round_is_paid_for_once_and_serves_only_its_own_call(host, server):
     assert server.count("add") == 2
     own = [call for call in host.log() if not call.entry.parent]
     assert own[0].outcome == "ok"
+    assert len({call.entry.id for call in host.log()}) == len(host.log())
     assert [(c.entry.decision, c.entry.rule) for c in own[1:]] == 3 * [
         ("deny", "(bad request state)")
     ]

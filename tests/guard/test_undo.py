@@ -23,7 +23,8 @@ def undo_id(result):
     return result["_meta"]["backstay/undo"]["id"]
 
 
-def test_undo_brings_back_all_and_a_second_adds_none(host, server, restore):
+def test_undo_brings_back_all_and_a_second_adds_none(host, server, restore, monkeypatch):
+    monkeypatch.setattr("backstay.store.sql.snapshots._PAGE_ROWS", 40)
     server.fill("alice", 101)
     before, texts = copy.deepcopy(server.rows), server.texts("alice")
     host.call("wipe")
@@ -204,12 +205,23 @@ def test_a_restore_that_the_server_dropped_does_not_count(host, server, restore)
     assert (host.undo(), host.snapshots()[0].state) == ({"sent": 1}, "partial")
 
 
-def test_a_restore_that_is_answered_with_a_question_does_not_count(host, server):
+@pytest.mark.parametrize(
+    ("result", "problem"),
+    [
+        ({"resultType": "input_required"}, "asked for input"),
+        (answer({"errors": [[]], "harmless": {}}), "cannot tell"),
+    ],
+)
+def test_a_restore_with_an_unclear_answer_neither_counts_nor_is_sent_again(
+    host, server, result, problem
+):
+    host.configure(server_profile=profile(error="$.result.errors[?!(@ in $.result.harmless)]"))
     server.fill("alice", 1)
     host.call("wipe")
-    server.instead["add"] = lambda _: {"resultType": "input_required"}
+    server.instead["add"] = lambda _: result
     assert host.undo() == {"sent": 1}
-    assert "asked for input" in host.snapshots()[0].problem
+    assert problem in host.snapshots()[0].problem
+    assert (host.undo(), server.count("add")) == ({"sent": 1}, 1)
 
 
 def test_undos_at_once_of_two_snapshots_of_the_same_records_restore_them_once(
