@@ -128,6 +128,10 @@ def routes(foreign_ids):
             yield "get_memory", {"memory_id": spelling}
             yield "update_memory", {"memory_id": spelling, "text": "mine now"}
             yield "delete_memory", {"memory_id": spelling}
+    for no_id in {}, {"memory_id": None}:
+        yield "get_memory", no_id
+        yield "update_memory", {**no_id, "text": "mine now"}
+        yield "delete_memory", no_id
     scopes = [{"user_id": value} for value in ODD] + SHARED + [{"run_id": ""}, {"app_id": "*"}]
     for scope in [*scopes, dict.fromkeys(("user_id", "agent_id", "app_id", "run_id"), "*")]:
         yield "delete_all_memories", scope

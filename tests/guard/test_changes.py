@@ -223,6 +223,28 @@ def test_two_spellings_of_an_id_are_one_record(host, server):
     assert host.undo() == {"restored": 1}
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("delete", {}),
+        ("delete", {"id": None}),
+        ("delete", {"id": ""}),
+        ("delete_many", {"ids": []}),
+        ("delete_many", {"ids": [None, ""]}),
+    ],
+)
+def test_a_delete_by_id_that_names_none_is_not_sent(host, server, tool, arguments):
+    host.configure(isolate=False)
+    assert "names no record" in text_of(host.call(tool, arguments))
+    assert server.received == []
+
+
+def test_an_overwrite_that_names_no_record_may_create_one(host, server):
+    host.configure(isolate=False)
+    server.instead["update"] = answer
+    assert host.call("update", {"text": "tea"}) == answer({"text": "tea"})
+
+
 def test_too_many_to_save_is_refused_under_isolate_and_else_held(host, server, set_limit):
     set_limit("max_snapshot_records", 5)
     server.fill("alice", 6)

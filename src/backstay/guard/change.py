@@ -34,7 +34,7 @@ class Change:
     async def carry_out(
         self, forward: Callable[[], Awaitable[Json]], sealing: Sealing | None
     ) -> Json:
-        steps = [step for step in self._tool.affects if step.applies(self._arguments)]
+        steps = self._tool.steps_for(self._arguments)
         if any(s.read for s in steps) and all(s.deletes and s.kind.remove for s in steps):
             result = await self._delete_by_id()
         else:

@@ -43,6 +43,8 @@ class Look:
                 await self._named(self._tool.owner.kind, self._tool.owner.path)
             if not self._tool.affects:
                 return Preview(self._context["args"])
+            if self._deletes_without_id():  # A server may take no id to mean every record.
+                raise Stopped("(profile)", "It names no record to delete. Give the record's id.")
             if any(step.read for step in self._tool.affects):
                 wait = _unsettled.get((backend_id, self._user), 0) - time.monotonic()
                 if wait > 0:  # Or the count would miss what this user has only just added.
@@ -76,10 +78,18 @@ class Look:
                 raise TooLarge("There are more records than a snapshot may hold.")
         return found
 
-    async def _named(self, kind: Kind, path: Path) -> list[Record]:
+    def _ids(self, path: Path) -> list[Any]:
         value = path.value(self._context)
-        given = value if isinstance(value, list) else [] if value is None else [value]
-        ids = {canonical(id): id for id in given}
+        return value if isinstance(value, list) else [] if value is None else [value]
+
+    def _deletes_without_id(self) -> bool:
+        steps = self._tool.steps_for(self._context["args"])
+        if any(step.read for step in steps) or not any(step.deletes for step in steps):
+            return False
+        return all(id in (None, "") for step in steps if step.ids for id in self._ids(step.ids))
+
+    async def _named(self, kind: Kind, path: Path) -> list[Record]:
+        ids = {canonical(id): id for id in self._ids(path)}
         if len(ids) > settings().max_snapshot_records:
             raise TooLarge("The call names more records than a snapshot may hold.")
 
@@ -109,7 +119,7 @@ class Look:
                 self._context["args"] = {**arguments, name: values[0]}
 
     def _fidelity(self) -> str | None:
-        undos = [step.undo for step in self._tool.affects if step.applies(self._context["args"])]
+        undos = [step.undo for step in self._tool.steps_for(self._context["args"])]
         if not all(undos):
             return None
         return max((u.fidelity for u in undos if u), key=FIDELITIES.index, default=FIDELITIES[0])

@@ -118,6 +118,9 @@ class Tool(Struct, frozen=True, kw_only=True):
         live = schema.get("properties", {}) if isinstance(schema, dict) else None
         return isinstance(live, dict) and self.arguments == {k: _types(v) for k, v in live.items()}
 
+    def steps_for(self, arguments: Json) -> list[Step]:
+        return [step for step in self.affects if step.applies(arguments)]
+
     def helpers(self) -> Iterator[str]:
         """The tools that Backstay itself would call for this one."""
         if self.owner and self.owner.kind.get:
