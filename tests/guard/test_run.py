@@ -69,6 +69,15 @@ def test_without_a_policy_nothing_is_sent(host, server):
     assert server.received == []
 
 
+def test_a_fault_in_a_check_is_a_logged_refusal_that_quotes_nothing(host, server, caplog):
+    server.instead["get"] = raising(ZeroDivisionError(EMAIL))
+    told = text_of(host.call("delete", {"id": "m1"}))
+    assert "ZeroDivisionError" in told and EMAIL not in told
+    assert "Please report this" in caplog.text and server.writes() == []
+    (call,) = [call for call in host.log() if not call.entry.parent]
+    assert (call.entry.decision, call.entry.rule) == ("deny", "(error)")
+
+
 def test_a_schema_that_cannot_be_read_refuses_the_call(host, server):
     def unreadable():
         raise BackendError(f"Ask {EMAIL}.")

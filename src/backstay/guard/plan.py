@@ -1,6 +1,7 @@
 """Judge a call by the policy of this moment, and look at what it would do."""
 
 import hashlib
+import logging
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,8 +20,10 @@ from backstay.policy.decision import Call, Decision
 from backstay.policy.model import UNDO_TOOL, Policy
 from backstay.policy.schemas import member
 from backstay.protocol.strict_json import Json, canonical
-from backstay.store.contract import Charges
+from backstay.store.contract import Charges, StoreError
 from backstay.store.snapshots import Record
+
+log = logging.getLogger("backstay")
 
 
 class Plan(Struct, frozen=True):
@@ -46,6 +49,17 @@ class Plan(Struct, frozen=True):
 
 async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     """Raise Stopped if the call is refused."""
+    try:
+        return await _plan(attempt, turns)
+    except (Stopped, StoreError, BackendError):
+        raise
+    except Exception as error:  # A fault of our own is a refusal like any other, and is logged.
+        log.exception("A check failed inside Backstay. Please report this.")
+        reason = f"It could not be checked ({type(error).__name__}). Tell the operator."
+        raise Stopped("(error)", reason) from None
+
+
+async def _plan(attempt: Attempt, turns: Turns) -> Plan:
     store, caller, policy = attempt.store, attempt.caller, await admit(attempt)
     call = await _describe(attempt, policy)
     profile = policy.profile if policy else None
