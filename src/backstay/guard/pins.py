@@ -119,8 +119,13 @@ def digest_of(definition: Json) -> str:
 
 def risk_rose(before: Json, after: Json) -> bool:
     """By the classifier alone: a profile's word was for the tool as it used to be."""
-    from backstay.risk.classify import SEVERITIES, classify  # Late, since few tools ever change.
+    # Late, since few tools ever change.
+    from backstay.risk.classify import SEVERITIES, classify
+    from backstay.risk.findings import hidden_text
 
+    known = hidden_text(before)
+    if any(finding not in known for finding in hidden_text(after)):
+        return True
     ranks = ("read", "write", "execute", "other", "financial", "destructive")
     old, new = classify(before), classify(after)
     if ranks.index(new.category) > ranks.index(old.category):
