@@ -29,6 +29,8 @@ PROFILES = [EXAMPLE, *(PACKAGE / "bundled" / f"{name}.yaml" for name in bundled_
         ("pick: $.result\n", "pick: result\n", "a path starts with"),
         ("pick: $.result\n", "pick: $.record\n", "$.record has no value here"),
         ("pick: $.result\n", "pick: $.result[?\n", "not JSONPath"),
+        ("pick: $.result\n", "pick: $.result[?match(@.a, '(b')]\n", "not JSONPath"),
+        ("pick: $.result\n", "pick: $.result[?search(@.a, '[b')]\n", "not JSONPath"),
         ("pick: $.result\n", "pick: $.result[0] | $.id\n", "joins several paths"),
         ("fidelity: exact", "fidelity: perfect", "same_content"),
         ("bind: [args.user_id]", "bind: [args.user]", "not among this tool's"),

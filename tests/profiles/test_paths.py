@@ -78,3 +78,10 @@ def test_a_template_passes_values_as_they_are_and_leaves_out_the_missing(value):
 
 def test_data_is_never_read_as_a_path():
     assert template("{x: $.args.a}").fill({"args": {"a": "$.args.b", "b": 1}}) == {"x": "$.args.b"}
+
+
+def test_a_broken_pattern_from_the_data_refuses_rather_than_matches_nothing():
+    named = path("$.args.a[?match(@, $.args.b)]")
+    assert named.matches({"args": {"a": ["tea", "x"], "b": "t.a"}}) == ["tea"]
+    with pytest.raises(Misshapen):
+        named.matches({"args": {"a": ["tea"], "b": "(tea"}})

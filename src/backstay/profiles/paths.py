@@ -123,14 +123,16 @@ def _filled(shape: Any, context: Json) -> Any:
 
 
 def _compiled(node: Node) -> Any:
-    import jsonpath
+    from jsonpath import JSONPath
+
+    from backstay.profiles.queries import compile_query
 
     try:
-        query = jsonpath.compile(node.text())
+        query = compile_query(node.text())
     except Exception as error:  # Not only its own: a huge number or a bad pattern raises others.
         cause = str(error).partition("\n")[0][:200]
         raise node.error(f"this is not JSONPath: {cause}.") from None
-    if not isinstance(query, jsonpath.JSONPath):
+    if not isinstance(query, JSONPath):
         raise node.error("this joins several paths. Write one, such as $.args['a', 'b'].")
     return query
 
