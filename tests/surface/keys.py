@@ -1,6 +1,7 @@
 """The keys under which a store keeps things. If one is derived otherwise, old rows are orphans.
 
-A limit would start again, a pin would look changed, and a snapshot would find no back end.
+A limit would start again, a pin would look changed, a snapshot would find no back end, and an
+approval would not cover its call.
 """
 
 import asyncio
@@ -14,7 +15,9 @@ from backstay.gateway.upstream.link import Link
 from backstay.guard.caller import Caller
 from backstay.guard.entries import counter_key
 from backstay.guard.errands import as_record
+from backstay.guard.hold import repeat_key
 from backstay.guard.pins import digest_of
+from backstay.guard.plan import Plan
 from backstay.guard.recommended import dry_run
 from backstay.guard.turns import backend_id
 from backstay.policy.decide import decide
@@ -39,7 +42,8 @@ ID_FIELDS = "id memory_id learning_id slug name entityName contents from to rela
 
 
 def stored_keys(folder):
-    for subject, keys in (*_counters(), *_back_ends(), *_snapshots(), ("pin", [digest_of(TOOL)])):
+    pin = "pin", [digest_of(TOOL)]
+    for subject, keys in (*_counters(), *_back_ends(), *_snapshots(), *_approvals(), pin):
         yield subject, {quote(key, safe='/,."[]{}:') for key in keys}
 
 
@@ -77,6 +81,16 @@ def _back_ends():
             yield f"back end of {kind} with profile {profile}", [id_of(backend, profile)]
     driver = Driver(SqliteDb(db_url="sqlite:////backstay/agno.db"))
     yield "back end of an Agno db", [id_of(DbBackend(driver, None, "alice"), "agno")]
+
+
+def _approvals():
+    arguments = {"memory_id": "m1", "why": ["é", 1]}
+    for who, caller in CALLERS.items():
+        yield f"held call of {who}", [repeat_key("notes:0", caller, "delete_memory", arguments)]
+    (step,) = load_profile("mem0").tools["delete_memory"].affects
+    saved = [as_record(step.kind, {"id": "m1", "user_id": "alice", "memory": "tea"}, 0)]
+    plan = Plan(None, None, {}, arguments, records=saved, fidelity="best_effort")
+    yield "what an approver agrees to", [plan.fingerprint()]
 
 
 def _snapshots():

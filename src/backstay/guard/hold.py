@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from backstay.guard import results
 from backstay.guard.attempt import Attempt
+from backstay.guard.caller import Caller
 from backstay.guard.entries import new_id
 from backstay.guard.plan import Plan
 from backstay.guard.results import Stopped
@@ -31,6 +32,12 @@ def may_be_repeat(attempt: Attempt, policy: Policy) -> bool:
     return policy.may_hold(attempt.tool) or (attempt.caller.server, attempt.tool) in _once_held
 
 
+def repeat_key(backend: str, caller: Caller, tool: str, arguments: Json) -> str:
+    """What a held call and its repeats have in common."""
+    call = [backend, caller.grant, caller.user, tool, arguments]
+    return hashlib.sha256(canonical(call)).hexdigest()
+
+
 class Hold:
     def __init__(self, attempt: Attempt, policy: Policy, key: str) -> None:
         self._store, self._request, self._caller = attempt.store, attempt.request, attempt.caller
@@ -43,8 +50,7 @@ class Hold:
         """Find the request of which this call is a repeat, if there is one."""
         store, caller = attempt.store, attempt.caller
         backend = await backend_id(store, caller.server, attempt.request, policy.profile)
-        call = [backend, caller.grant, caller.user, attempt.tool, attempt.arguments]
-        hold = cls(attempt, policy, hashlib.sha256(canonical(call)).hexdigest())
+        hold = cls(attempt, policy, repeat_key(backend, caller, attempt.tool, attempt.arguments))
         approval = await store.open_approval(hold._key)
         # Once a hold is lifted nobody is waited for, but an approval still serves one run only.
         if approval and (policy.may_hold(attempt.tool) or approval.state in ("approved", "used")):
