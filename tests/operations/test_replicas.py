@@ -235,7 +235,8 @@ def test_replicas_whose_policies_differ_say_so(site):
 
     site.backstay.serve("--config", site.backstay.write("other.yaml", config))
 
-    watcher.wait_for_stderr(r"Replicas have different policies for tools\.")
+    for replica in site.replicas:  # Each learns at its own beat, and nginx may pick any.
+        replica.wait_for_stderr(r"Replicas have different policies for tools\.")
     assert metrics(watcher, site.operator)["backstay_policies_differing"] == 1
     page = console(site, "/")
     assert "different policies for tools" in page
