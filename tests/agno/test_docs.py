@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+from agno.memory import MemoryManager
+
 from backstay.agno import protect
 from backstay.agno.policies import PROFILE
 from tests.agno.scripted import Scripted, ask
@@ -30,6 +32,8 @@ def test_the_policy(world, tmp_path):
     agent = protect(world.agent(tools=[send_email]), policy=policy)
     assert "waiting for approval" in world.run(agent, ask("send_email")).content
     assert "successfully" in world.run(agent, CLEAR).content
+    MemoryManager(db=agent.db).clear_user_memories(user_id="bob")
+    assert world.texts("bob") == []
 
 
 def test_every_method_is_listed():

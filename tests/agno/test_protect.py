@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from agno.agent import Agent
+from agno.db.sqlite import SqliteDb
 from agno.learn import EntityMemoryConfig, LearningMachine
 from agno.os import AgentOS
+from agno.team import Team
 from agno.tools import tool
+from agno.utils.log import agent_logger
 from fastapi.testclient import TestClient
 
 from backstay.agno import Refused, protect
@@ -143,6 +146,59 @@ def test_a_policy_names_the_other_tools_by_their_own_names(world):
     agent.add_tool(wire)
     assert "does not allow" in world.wait(agent.arun(ask("wire"), user_id="alice")).content
     assert ran == ["hook", (2.5, "alice")]
+
+
+@pytest.mark.parametrize("in_team", [False, True])
+def test_an_approval_serves_only_the_application_with_that_db(world, backstay, tmp_path, in_team):
+    policy, sent = world.policy({"send_email": {"action": "require_approval"}}), []
+
+    def send_from(place):
+        def send_email():
+            sent.append(place)
+
+        db, message = SqliteDb(db_file=str(tmp_path / f"{place}.db")), ask("send_email")
+        app = Agent(id="mailer", model=world.model, db=None if in_team else db, tools=[send_email])
+        if in_team:
+            app = Team(model=world.model, db=db, members=[app])
+            message = ask("delegate_task_to_member", member_id="mailer", task=message)
+        world.run(protect(app, policy=policy), message)
+
+    send_from("staging")
+    backstay("approvals", "approve", world.log()[-1].id)
+    send_from("production")
+    send_from("staging")
+    assert sent == ["staging"]
+
+
+@pytest.mark.parametrize("world", ["sqlite", "async-sqlite"], indirect=True)
+def test_a_hold_is_logged_once_and_without_a_traceback(world, caplog, monkeypatch):
+    def broken():
+        raise ValueError
+
+    monkeypatch.setattr(agent_logger, "propagate", True)
+    policy = world.policy({"clear_memories": {"action": "require_approval"}})
+    agent = protect(world.agent(tools=[broken]), policy=policy)
+    for _ in range(2):
+        assert "waiting for approval" in world.run(agent, CLEAR).content
+    [told] = [record for record in caplog.records if record.name == "backstay"]
+    assert told.levelname == "WARNING"
+    assert f"backstay approvals approve {world.log()[0].id}" in told.getMessage()
+    assert "Traceback" not in caplog.text
+    world.run(agent, ask("broken"))
+    assert "Traceback" in caplog.text
+
+
+def test_a_refusal_names_the_db_method(world):
+    db = protect(world.db, policy=world.policy({}, "deny"))
+    with pytest.raises(Refused, match=r"does not allow.*delete_user_memories"):
+        db.delete_user_memories(["a1"], "alice")
+
+
+def test_a_stored_row_that_is_not_json_is_given_as_the_cause(world):
+    world.db.upsert_learning(id="l1", learning_type="x", content={"t": "\ud83d"}, user_id="alice")
+    with pytest.raises(Refused, match="stored records cannot be read as JSON"):
+        protect(world.db).delete_user_learnings(user_id="alice")
+    assert len(world.rows("alice", "agno_learnings")) == 1
 
 
 def test_reads_are_logged_once_an_edit_names_them(world):

@@ -17,7 +17,7 @@ from agno.tools import Toolkit
 from agno.tools.function import Function
 
 from backstay.agno import polling
-from backstay.agno.db import wrap
+from backstay.agno.db import driver_of, wrap
 from backstay.agno.scope import DEFAULT_USER, Options, Scope, current, setting
 
 # The attributes that lead from an agent to whatever else may hold a db.
@@ -106,7 +106,7 @@ def _entry(original: Callable[..., Any], name: str) -> Callable[..., Any]:
         own, holder = agent._backstay_options
         adopt(agent, holder, {})  # It may have been given another db, tool or member since.
         polling.start()
-        scope, stored = Scope(DEFAULT_USER, own.over(holder)), None
+        scope, stored = Scope(DEFAULT_USER, own.over(holder), _location(agent)), None
         user = _first(kwargs.get("user_id"))
         if "continue" in name and user is None:
             paused = args[0] if args else kwargs.get("run_response")
@@ -134,6 +134,12 @@ def _entry(original: Callable[..., Any], name: str) -> Callable[..., Any]:
         return _stream(result, scope) if isinstance(result, Iterator) else result
 
     return run
+
+
+def _location(agent: Any) -> object:
+    if isinstance(agent.db, BaseDb | AsyncBaseDb):
+        return driver_of(agent.db).location
+    return outer.location if (outer := current.get()) else None
 
 
 def _first(*users: Any) -> Any:

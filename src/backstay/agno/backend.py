@@ -16,7 +16,7 @@ from backstay.agno.confine import (
 )
 from backstay.agno.driver import Driver
 from backstay.agno.policies import PROFILE
-from backstay.agno.request import InProcess, as_json, as_judged, as_python
+from backstay.agno.request import InProcess, answer_as_json, as_json, as_judged, as_python
 from backstay.agno.scope import EVERYONE, Scope
 from backstay.guard.backend import NotSent
 from backstay.guard.change import BATCH
@@ -57,7 +57,7 @@ class DbBackend(InProcess):
             restored = await self.noting_errors(self._restore(tool, as_python(arguments)))
             return says("", is_error=not restored)
         rows = await self.noting_errors(self._look_up(tool, arguments))
-        return {"structuredContent": {"rows": as_json(rows)}}
+        return {"structuredContent": {"rows": answer_as_json(rows, "stored records")}}
 
     async def _look_up(self, tool: str, arguments: Json) -> list[Json]:
         if tool == "get_user_memories":

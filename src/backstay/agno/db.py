@@ -175,4 +175,9 @@ async def _guarded(
             raise Refused(f"Backstay refused this call. {stop}", rule) from None
         profile = PROFILE if driver.keeps_times else inexact_profile()
         guard = Guard(store, PolicyView(options.policy, method, profile), caller)
-        return await request.through(guard, method, shown)
+        try:
+            return await request.through(guard, method, shown)
+        except Refused as refusal:
+            # The policy knows the call by this name, which Agno's own code may have chosen.
+            refusal.args = (f"{refusal} (db method: {method})",)
+            raise

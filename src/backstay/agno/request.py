@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import Any, TypeVar
@@ -11,12 +12,15 @@ import msgspec
 from backstay.agno.scope import Refused
 from backstay.guard.backend import BackendError
 from backstay.guard.guard import Guard
+from backstay.guard.hold import notice
 from backstay.guard.results import DECISION_KEY, says
 from backstay.profiles.model import Profile
 from backstay.protocol.strict_json import InvalidJson, Json, dumps, loads
 from backstay.store.approvals import Approval
 
 T = TypeVar("T")
+
+log = logging.getLogger("backstay")
 
 
 class InProcess:
@@ -57,7 +61,7 @@ class InProcess:
             raise BackendError(f"It raised {type(error).__name__}.") from None
 
     def location(self, profile: Profile | None) -> object:
-        return None
+        raise NotImplementedError
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         raise NotImplementedError
@@ -84,6 +88,8 @@ class InProcess:
         return await work  # db.py shields the whole of a write.
 
     async def announce(self, approval: Approval, is_new: bool) -> bool:
+        if is_new:  # As a warning, which Python prints even if the application sets up no logging.
+            log.warning("%s", notice(approval))
         return False  # Waiting would block the application's request.
 
     def is_heard(self) -> bool:
@@ -95,6 +101,14 @@ def as_json(value: Any) -> Any:
         return loads(msgspec.json.encode(value, enc_hook=str))
     except (InvalidJson, TypeError, ValueError, RecursionError):
         raise Refused("Backstay refused this call. Its values cannot be read as JSON.") from None
+
+
+def answer_as_json(value: Any, what: str) -> Any:
+    """For what the guard itself asks for. It passes on the text of a BackendError only."""
+    try:
+        return as_json(value)
+    except Refused:
+        raise BackendError(f"Its {what} cannot be read as JSON.") from None
 
 
 def as_python(value: Any) -> Any:

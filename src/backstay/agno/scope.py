@@ -46,6 +46,7 @@ class Scope:
 
     user: str | None  # None in an `all_users` block.
     options: Options | None  # Those of the running agent.
+    location: object = None  # Of the running agent's db, or else of its team's.
     logged_in: set[Options] = field(default_factory=set)
 
 
@@ -67,5 +68,6 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 def all_users() -> Iterator[None]:
     """Let the db calls in this block reach every user's rows. Each is logged, reads included."""
     outer = current.get()
-    with setting(current, Scope(None, outer.options if outer else None)):
+    scope = Scope(None, outer.options, outer.location) if outer else Scope(None, None)
+    with setting(current, scope):
         yield

@@ -5,22 +5,25 @@ this wraps FunctionCall, which does as before unless it is in a protected run.
 """
 
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from typing import Any
 
 from agno.tools.function import Function, FunctionCall, FunctionExecutionResult
+from agno.utils.log import agent_logger, team_logger, workflow_logger
 
 from backstay.agno.agents import options_of
 from backstay.agno.confine import run_user
 from backstay.agno.policies import PolicyView, names
 from backstay.agno.redacting import mask_outcome
-from backstay.agno.request import InProcess, as_json, as_judged
+from backstay.agno.request import InProcess, answer_as_json, as_json, as_judged
 from backstay.agno.scope import EVERYONE, Refused, current, refusals, setting
 from backstay.agno.stores import drive, refusing_if_it_fails
 from backstay.guard.caller import Caller
 from backstay.guard.guard import Guard
 from backstay.guard.results import says
+from backstay.profiles.model import Profile
 from backstay.protocol.strict_json import Json
 
 _MEMORY_MODULES = ("agno.memory.", "agno.learn.", "agno.tools.memory")
@@ -40,6 +43,16 @@ def install() -> None:
 
     FunctionCall.execute = guarded  # type: ignore[method-assign, assignment]
     FunctionCall.aexecute = async_guarded  # type: ignore[method-assign, assignment]
+    for logger in (agent_logger, team_logger, workflow_logger):
+        logger.addFilter(_is_worth_logging)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Agno logs a tool's exception as a line, then as a traceback. A refusal needs only the line.
+
+    The refusal stays an exception, so that no hook or cache takes it for a result.
+    """
+    return not any(record.msg is met and not met.__cause__ for met in refusals.get() or ())
 
 
 class _ToolCall(InProcess):
@@ -47,10 +60,15 @@ class _ToolCall(InProcess):
         super().__init__(blocking)
         self.asked, self._execute = call, execute
         self.shown: Json = {}
+        self._location = scope.location if (scope := current.get()) else None
+
+    def location(self, profile: Profile | None) -> object:
+        """The application's db, so that another with the same name cannot use its approvals."""
+        return self._location
 
     async def tools(self, wanted: str) -> Mapping[str, Json]:
         function = self.asked.function
-        about, schema = function.description or "", as_json(function.parameters)
+        about, schema = function.description or "", answer_as_json(function.parameters, "schema")
         return {wanted: {"name": wanted, "description": about, "inputSchema": schema}}
 
     async def perform(self, arguments: Json) -> Any:

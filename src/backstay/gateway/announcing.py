@@ -5,11 +5,13 @@ import logging
 import sys
 
 from backstay.errors import printable
-from backstay.guard.results import records
+from backstay.guard.hold import affected_in_words, notice, undo_in_words
 from backstay.policy.model import Policy
 from backstay.protocol.strict_json import dumps
 from backstay.store.approvals import Approval
 from backstay.store.contract import Store
+
+__all__ = ["finish_deliveries", "notice", "question", "tell_operator"]
 
 LAST_DELIVERIES_SECONDS = 1
 
@@ -31,15 +33,6 @@ async def finish_deliveries() -> None:
             delivery.cancel()
 
 
-def notice(approval: Approval) -> str:
-    """For the operator, and never for the agent. Outside text is last, where it can be cut off."""
-    return printable(
-        f"A call waits for approval. To decide: backstay approvals approve {approval.id} "
-        f"(or deny). Affected: {_affected(approval)}. Undo: {_undo(approval)}. "
-        f"Server: {approval.server}. Caller: {approval.user}. Tool: {approval.tool}"
-    )
-
-
 def question(approval: Approval) -> str:
     """For the person at the client. No value can start a line of its own."""
     lines = [
@@ -47,19 +40,10 @@ def question(approval: Approval) -> str:
         f"Caller: {approval.user}",
         f"Server: {approval.server}",
         f"Tool: {approval.tool}",
-        f"Affected: {_affected(approval)}",
-        f"Undo: {_undo(approval)}",
+        f"Affected: {affected_in_words(approval)}",
+        f"Undo: {undo_in_words(approval)}",
         f"Reason: {approval.reason}",
         f"Arguments: {dumps(approval.arguments).decode()}",
         *(f"Sample: {dumps(record).decode()}" for record in approval.sample),
     ]
     return "\n".join(map(printable, lines))
-
-
-def _affected(approval: Approval) -> str:
-    return "unknown" if approval.affected is None else records(approval.affected)
-
-
-def _undo(approval: Approval) -> str:
-    fidelity = approval.fidelity
-    return f"possible, {fidelity.replace('_', ' ')}" if fidelity else "NOT POSSIBLE"

@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from backstay.errors import printable
 from backstay.guard import results
 from backstay.guard.attempt import Attempt
 from backstay.guard.caller import Caller
@@ -153,6 +154,24 @@ class Hold:
         self._store.finish(self._attempt.entry.id, outcome)
         await self.answered(None)
         return result
+
+
+def notice(approval: Approval) -> str:
+    """For the operator, and never for the agent. Outside text is last, where it can be cut off."""
+    return printable(
+        f"A call waits for approval. To decide: backstay approvals approve {approval.id} "
+        f"(or deny). Affected: {affected_in_words(approval)}. Undo: {undo_in_words(approval)}. "
+        f"Server: {approval.server}. Caller: {approval.user}. Tool: {approval.tool}"
+    )
+
+
+def affected_in_words(approval: Approval) -> str:
+    return "unknown" if approval.affected is None else results.records(approval.affected)
+
+
+def undo_in_words(approval: Approval) -> str:
+    fidelity = approval.fidelity
+    return f"possible, {fidelity.replace('_', ' ')}" if fidelity else "NOT POSSIBLE"
 
 
 def _repeat(why: str, approval: Approval) -> Json:
