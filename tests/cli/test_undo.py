@@ -126,7 +126,12 @@ def test_the_request_stands_when_the_wait_is_stopped(backstay):
     assert "The request stands" in errors
 
 
-def test_without_a_server_the_request_waits(backstay):
+@pytest.mark.parametrize("has_file", [False, True])
+def test_without_a_server_the_request_waits(backstay, has_file):
+    if has_file:
+        backstay.configure(other={"command": "other"})
     done = backstay("undo", "apply", sealed(backstay), "--json", status=1)
     assert json.loads(done.stdout)["state"] == "requested"
-    assert "waits for the next start" in done.stderr
+    [line] = done.stderr.splitlines()
+    assert "queued" in line and "next starts memory through Backstay" in line
+    assert ("backstay.yaml" in line) is has_file

@@ -191,3 +191,18 @@ def test_the_same_relative_path_in_another_folder_is_another_back_end(tmp_path):
     assert location("a", "data") != location("b", "data")
     assert location("a", "--db=") == location("b", "--db=")
     assert location("a", "--quiet") == location("b", "--quiet")
+
+
+def test_the_command_shows_its_servers_stderr_only_if_the_undo_fails(rig, backstay):
+    noisy = "import sys; print('noise', file=sys.stderr)\n" + SERVER[-1].read_text()
+    script = backstay.write("noisy.py", noisy)
+    command = [sys.executable, script, "legacy", "alice.json"]
+    gateway = rig.serve({"notes": entry(command, policy=POLICY)})
+    snapshot = fill_and_wipe(backstay, rig.connect("notes", False))
+    gateway.stop()
+
+    script.write_text("raise SystemExit('last words')")
+    assert "[notes] last words" in backstay("undo", "apply", snapshot.id, status=1).stderr
+    script.write_text(noisy)
+    assert "noise" not in backstay("undo", "apply", snapshot.id).stderr
+    assert saved(backstay) == NOTES

@@ -118,14 +118,18 @@ async def _report(store: Store, snapshot_id: str, config: Path, as_json: bool) -
     else:
         _print_result(snapshot, states)
     if snapshot.awaits_undo:
-        raise BackstayError(
-            printable(
-                f"No running process holds the server {snapshot.server}, and it could not be "
-                f"started from {config}. The request waits for the next start of that server."
-            )
-        )
+        raise BackstayError(printable(_why_queued(snapshot.server, config)))
     if snapshot.state != "undone":
         click.get_current_context().exit(1)
+
+
+def _why_queued(server: str, config: Path) -> str:
+    # Desktop and Agno users have no configuration file.
+    tried = f", and it could not be started from {config}" if config.exists() else ""
+    return (
+        f"No running process holds {server}{tried}. The undo is queued, and runs when the client "
+        f"or application next starts {server} through Backstay."
+    )
 
 
 async def _show(snapshot_id: str, store: Store) -> None:

@@ -1,7 +1,9 @@
 """Wait for an undo that was requested, and start its server if no process takes it up."""
 
 import asyncio
+import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,21 +17,45 @@ POLL_SECONDS = 0.05
 COUNT_SECONDS = 0.5
 LINE_SECONDS = 5.0
 UNCLAIMED_SECONDS = 2.0
+KEPT_LINES = 100
+
+log = logging.getLogger("backstay")
 
 
 async def wait_for_undo(store: Store, snapshot: Snapshot, config: Path) -> None:
     """Return when the undo has ended or its snapshot is gone, or if nobody can carry it out."""
     showing = asyncio.create_task(_show_progress(store, snapshot.id))
     try:
-        if unclaimed := await _wait_while_claimed(store, snapshot.id):
-            from backstay.gateway.undoing import undo_from_config
-
-            if await undo_from_config(config, store, unclaimed):
-                # Another process may have taken it while the server started.
-                await _wait_while_claimed(store, snapshot.id)
+        unclaimed = await _wait_while_claimed(store, snapshot.id)
+        if unclaimed and await _undo_quietly(config, store, unclaimed):
+            # Another process may have taken it while the server started.
+            await _wait_while_claimed(store, snapshot.id)
     finally:
         showing.cancel()
         await asyncio.gather(showing, return_exceptions=True)
+
+
+async def _undo_quietly(config: Path, store: Store, snapshot: Snapshot) -> bool:
+    """Show the server's stderr only if the undo fails: a check for a deleted record fills it."""
+    from backstay.gateway.undoing import undo_from_config
+
+    kept: deque[logging.LogRecord] = deque(maxlen=KEPT_LINES)
+
+    def is_urgent(record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            kept.append(record)
+        return record.levelno >= logging.WARNING
+
+    log.addFilter(is_urgent)
+    try:
+        is_ours = await undo_from_config(config, store, snapshot)
+        if (after := await store.snapshot(snapshot.id)) and after.state == "undone":
+            kept.clear()
+        return is_ours
+    finally:
+        log.removeFilter(is_urgent)
+        for record in kept:
+            log.handle(record)
 
 
 async def _wait_while_claimed(store: Store, snapshot_id: str) -> Snapshot | None:
@@ -47,6 +73,10 @@ async def _wait_while_claimed(store: Store, snapshot_id: str) -> Snapshot | None
 
 
 async def _show_progress(store: Store, snapshot_id: str) -> None:
+    from backstay.guard.turns import snapshot_key
+
+    while not await store.is_leased(snapshot_key(snapshot_id)):  # It may never start.
+        await asyncio.sleep(POLL_SECONDS)
     with _progress() as show:
         while True:
             states = await store.record_states(snapshot_id)
