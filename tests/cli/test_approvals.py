@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from backstay.times import timestamp
 from tests.store.helpers import hold, with_store
 
 BOB = {"LOGNAME": "bob"}
@@ -55,6 +56,13 @@ def test_a_request_is_decided_once_and_logged(backstay, command, state):
     again = backstay("approvals", "approve", request.id, status=1)
     assert again.stderr == f"That request was already {state} by bob.\n"
     assert [line["outcome"] for line in backstay.log()] == [f"{state} by bob"]
+
+
+def test_approving_says_by_when_the_call_must_be_repeated(backstay):
+    request = held(backstay)
+    said = backstay("approvals", "approve", request.id).stderr
+    assert "repeats it" in said and timestamp(request.expires) in said
+    assert backstay("approvals", "deny", held(backstay).id).stderr == ""
 
 
 def test_an_unknown_or_expired_id_gets_one_line(backstay):

@@ -60,9 +60,13 @@ def test_a_server_must_be_in_the_configuration_if_there_is_one(backstay):
     assert grant_for(backstay, backstay.grant("memory")).server == "memory"
 
 
-def test_a_named_configuration_that_is_missing_gets_a_warning(backstay):
-    done = backstay("grants", "add", "memory", "--delegate", "--config", "absent.yaml")
-    assert "absent.yaml does not exist" in done.stderr
+@pytest.mark.parametrize("named", [None, "absent.yaml"])
+def test_a_configuration_that_is_missing_gets_a_warning(backstay, named):
+    done = backstay(
+        "grants", "add", "memory", "--delegate", *(["--config", named] if named else [])
+    )
+    assert f"{named or 'backstay.yaml'} does not exist" in done.stderr
+    assert "'memory' was not checked" in done.stderr and "--config" in done.stderr
 
 
 def test_revoke_ends_a_grant_and_list_shows_each_state(backstay):

@@ -47,6 +47,13 @@ def test_each_call_is_one_json_line(backstay):
     assert lines[3]["arguments"] == {"n": 1}
 
 
+def test_a_log_with_no_calls_says_so(backstay):
+    backstay.grant("memory")  # Logged, but shown only under --all.
+    plain, as_json = backstay("log"), backstay("log", "--json")
+    assert (plain.stdout, plain.stderr) == ("", "No call is in the log.\n")
+    assert as_json.stdout + as_json.stderr + backstay("log", "--all").stderr == ""
+
+
 def test_a_held_call_shows_its_latest_outcome(backstay):
     write_calls(backstay.store, [entry(decision="approval"), "approved by bob", "unknown", "ok"])
     assert [line["outcome"] for line in backstay.log()] == ["ok"]

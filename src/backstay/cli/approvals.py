@@ -66,6 +66,12 @@ def _decide(approval_id: str, approve: bool, location: str | None, as_json: bool
     else:
         call = f"{approval.tool} on {approval.server} for {approval.user}"
         click.echo(printable(f"{state.capitalize()} {approval.id}: {call}."))
+        if approve:  # The store does not know whether the call still waits.
+            click.echo(
+                "If the call no longer waits, it runs when the agent repeats it, "
+                f"which must be before {timestamp(approval.expires)}.",
+                err=True,
+            )
 
 
 def _print_request(approval: Approval) -> None:

@@ -4,7 +4,6 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from backstay.cli.options import config_option, json_option, login_name, store_option, with_store
 from backstay.cli.output import print_json, print_table, print_token
@@ -100,8 +99,8 @@ def _check_server(server: str, config: Path) -> None:
     if not server or not server.isprintable():
         raise BadInput(f"{server!r} is not a server's name.")
     if not config.exists():
-        if click.get_current_context().get_parameter_source("config") != ParameterSource.DEFAULT:
-            click.echo(printable(f"{config} does not exist, so the server is unchecked."), err=True)
+        warning = f"{config} does not exist, so the name {server!r} was not checked."
+        click.echo(printable(f"{warning} To name the file, use --config FILE."), err=True)
         return
     from backstay.gateway.config import server_names
 

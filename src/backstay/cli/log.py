@@ -32,7 +32,7 @@ def log(
     """Print the logged calls as JSON lines, oldest first."""
     if context.invoked_subcommand is None:
         with suppress(KeyboardInterrupt, BrokenPipeError):
-            asyncio.run(_print_log(store, follow, with_own))
+            asyncio.run(_print_log(store, follow, with_own, as_json))
     elif ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
         # Ignoring --store here would verify another store than the one that was named.
         raise click.UsageError(
@@ -74,23 +74,29 @@ def verify(context: click.Context, store: str | None, as_json: bool) -> None:
     context.exit(1 if result.faults else 0)
 
 
-async def _print_log(location: str | None, follow: bool, with_own: bool) -> None:
+async def _print_log(location: str | None, follow: bool, with_own: bool, as_json: bool) -> None:
     async with open_store(location) as store:
-        position = await _print_calls(store, 0, follow, with_own)
+        position, printed = await _print_calls(store, 0, follow, with_own)
+        if not (printed or follow or as_json):
+            click.echo("No call is in the log.", err=True)
         while follow:
             await asyncio.sleep(POLL_SECONDS)
-            position = await _print_calls(store, position, follow, with_own)
+            position, _ = await _print_calls(store, position, follow, with_own)
 
 
-async def _print_calls(store: Store, position: int, follow: bool, with_own: bool) -> int:
-    """Return the position of the last call that was printed or left out."""
+async def _print_calls(
+    store: Store, position: int, follow: bool, with_own: bool
+) -> tuple[int, int]:
+    """Return the position of the last call that was printed or left out, and the count printed."""
+    printed = 0
     async for call in store.calls(position):
         if with_own or call.entry.parent is None:
             if follow and _may_end_soon(call):
                 break
             print_json(describe_call(call))
+            printed += 1
         position = call.position
-    return position
+    return position, printed
 
 
 def _may_end_soon(call: LoggedCall) -> bool:
