@@ -144,10 +144,33 @@ def test_what_stays_unprotected_is_listed_with_its_reason(backstay, home):
 
 def test_a_server_that_hangs_is_left_as_it_was(backstay):
     hangs = entry([sys.executable, "-c", "import time; time.sleep(100)"])
-    file = backstay.write("client.json", {"mcpServers": {"slow": hangs}})
+    off = entry([sys.executable], disabled=True)
+    file = backstay.write("client.json", {"mcpServers": {"slow": hangs, "off": off}})
     env = {"BACKSTAY_MAX_TRANSFER_SECONDS": "1"}
     done = backstay("install", "--file", file, "--yes", env=env, status=1)
-    assert "did not answer in 1 seconds" in done.stdout and servers_in(file) == {"slow": hangs}
+    assert "did not answer in 1 seconds" in done.stdout and servers_in(file)["slow"] == hangs
+    limit, first, last = done.stderr.splitlines()[:3]
+    assert "up to 1 seconds" in limit and first.startswith("client-off: not started")
+    assert last.startswith("client-slow: it did not answer")
+
+
+def test_the_policys_path_is_whole_on_a_narrow_terminal(backstay, home):
+    off = entry([sys.executable], disabled=True)
+    file = backstay.write("client.json", {"mcpServers": {"off": off}})
+    done = backstay("install", "--file", file, "--yes", env={"FORCE_COLOR": "1", "COLUMNS": "40"})
+    (policy,) = home.rglob("*.yaml")
+    assert done.stdout.endswith(f"Policy of client-off: {policy}\n")
+
+
+def test_uninstall_finds_the_files_that_install_was_given(backstay):
+    content = {"mcpServers": {"a": (off := entry([sys.executable], disabled=True)), "b": off}}
+    *files, gone = (backstay.write(name, content) for name in ("a.json", ".mcp.json", "gone.json"))
+    original = gone.read_bytes()
+    for file in (*files, gone):
+        backstay("install", "--file", file, "--yes")
+    gone.unlink()
+    assert len(json.loads(backstay("uninstall", "--yes", "--json").stdout)) == 4
+    assert [file.read_bytes() for file in files] == [original] * 2
 
 
 def test_a_file_that_does_not_parse_is_left_and_names_stay_unique(backstay, home):

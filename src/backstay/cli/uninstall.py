@@ -15,7 +15,7 @@ from backstay.cli.options import json_option
 def uninstall(file: Path | None, yes: bool, as_json: bool) -> None:
     """Put back the entries that `install` changed. Policies and the log are kept."""
     from backstay.cli.clients.files import ClientFile
-    from backstay.cli.clients.records import Record
+    from backstay.cli.clients.records import Record, changed_files
     from backstay.cli.clients.survey import Server, Survey, say
     from backstay.cli.clients.wrapping import installed_name, run_options, unwrap
 
@@ -23,7 +23,7 @@ def uninstall(file: Path | None, yes: bool, as_json: bool) -> None:
         unwrap(client_file, server.keys, server.entry, Record.find(server.name or ""))
         server.note = "put back. Restart the client"
 
-    survey = Survey(file)
+    survey = Survey(file, also=changed_files())
     for server in survey.servers:
         server.name = installed_name(server.entry)
         server.protected = run_options(server.entry) is not None

@@ -24,6 +24,7 @@ from backstay.cli.clients.wrapping import (
     wrap,
 )
 from backstay.errors import BadInput, printable
+from backstay.settings import settings
 from backstay.store.opening import default_path, names_database
 
 CHECKS_AT_ONCE = 4
@@ -90,26 +91,27 @@ class Installation:
         self.planned.append(server)
 
     async def _those_that_start(self) -> list[Server]:
+        say(f"Checking each server, for up to {settings().max_transfer_seconds} seconds...")
         room = asyncio.Semaphore(CHECKS_AT_ONCE)
 
         async def starts(server: Server) -> bool:
             async with room:
-                return await self._starts(server)
+                does_start = await self._starts(server)
+            say(f"{server.name}: {server.note or 'it answers'}.")
+            return does_start
 
         results = await asyncio.gather(*map(starts, self.planned))
         return [server for server, ok in zip(self.planned, results, strict=True) if ok]
 
     async def _starts(self, server: Server) -> bool:
-        policy = policy_path(server.name or "")
+        server.policy = policy = policy_path(server.name or "")
         if is_new := not policy.exists():
             write_whole(policy, POLICY)
-        say(f"Checking {server.name}...")
-        server.note = f"policy: {policy}"
         words = self._lines[server.name] + words_of(server.entry)[1:]
         try:
             await check(server.entry, words, server.project)
         except Unchecked as why:
-            server.note += f" (not started, since {why})"
+            server.note = f"not started, since {why}"
         except Broken as broken:
             if is_new:
                 policy.unlink()

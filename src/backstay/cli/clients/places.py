@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,17 +13,21 @@ class Place(NamedTuple):
     project: Path | None = None  # Set if the file belongs to one, and may be shared with it.
 
 
-def places(file: Path | None) -> list[Place]:
+def places(file: Path | None, also: Iterable[Path] = ()) -> list[Place]:
     """The files that exist, each once, or else the one that the user has named."""
     found: dict[str, Place] = {}
-    for place in _known():
+    for place in (*_known(), *map(_named, also)):
         if os.path.isfile(place.path):  # noqa: PTH113 (unlike Path's, this never raises)
             found.setdefault(os.path.realpath(place.path), place)
     if file is None:
         return list(found.values())
+    return [found.get(os.path.realpath(file), _named(file))]
+
+
+def _named(file: Path) -> Place:
     file = file.absolute()
     folder = file.parent.parent if file.parent.name.startswith(".") else file.parent
-    return [found.get(os.path.realpath(file), Place(file.stem.strip("."), file, folder))]
+    return Place(file.stem.strip("."), file, folder)
 
 
 def _known() -> list[Place]:

@@ -48,6 +48,12 @@ class Record(msgspec.Struct):
         write_whole(_record_path(name), msgspec.json.encode(self))
 
 
+def changed_files() -> list[Path]:
+    """The clients' files that any `install` has changed."""
+    records = (Record.find(path.stem) for path in sorted((_folder() / "installed").glob("*.json")))
+    return [Path(record.file) for record in records if record]
+
+
 def policy_path(name: str) -> Path:
     return _folder() / "policies" / f"{name}.yaml"
 

@@ -1,6 +1,6 @@
 """The servers in clients' files, and the report of what became of each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ class Server:
     name: str | None = None  # Backstay's name for it.
     protected: bool = False
     note: str = ""
+    policy: Path | None = None  # Set if this install is to wrap it.
 
     @property
     def project(self) -> Path | None:
@@ -32,14 +33,20 @@ class Server:
     def label(self) -> str:
         return f"{self.keys[-1]}" + (f" in {self.keys[1]}" if self.keys[0] == "projects" else "")
 
+    @property
+    def note_with_policy(self) -> str:
+        if not (self.protected and self.policy):
+            return self.note
+        return f"policy: {self.policy}" + (f" ({self.note})" if self.note else "")
+
 
 class Survey:
     """A file that does not parse is left untouched, and the others are still seen to."""
 
-    def __init__(self, file: Path | None) -> None:
+    def __init__(self, file: Path | None, also: Iterable[Path] = ()) -> None:
         self.servers: list[Server] = []
         self.status = 0
-        for place in places(file):
+        for place in places(file, also):
             try:
                 found = ClientFile(place.path).servers()
                 self.servers += [Server(place, keys, entry) for keys, entry in found]
@@ -82,7 +89,7 @@ class Survey:
                 "server": server.label,
                 "name": server.name if server.protected else None,
                 "protected": server.protected,
-                "note": server.note,
+                "note": server.note_with_policy,
             }
             for server in self.servers
         ]
@@ -92,6 +99,9 @@ class Survey:
             states = {True: "protected", False: "unprotected"}
             table = [(s.place.client, s.label, states[s.protected], s.note) for s in self.servers]
             print_table(("Client", "Server", "State", "Note"), table)
+            for server in self.servers:  # Not in the table, which would fold a long path.
+                if server.protected and server.policy:
+                    click.echo(printable(f"Policy of {server.name}: {server.policy}"))
         elif not self.status:
             say("No MCP servers were found. To name a client's file, use --file.")
         click.get_current_context().exit(self.status)
