@@ -58,6 +58,16 @@ def test_a_replica_reports_the_digest_of_the_policy_in_force(backstay):
     assert "Traceback" not in replica.stderr
 
 
+def test_a_replica_that_stops_cleanly_leaves_the_comparison(backstay):
+    def listed():
+        return in_store(backstay, lambda store: store.report_replica("test", {}, 0))
+
+    replica = backstay.serve()
+    wait_until(listed)
+    assert replica.stop() == 0
+    assert listed() == {}
+
+
 def test_json_logs_keep_each_message_on_one_line(backstay):
     policy = backstay.write("policy.json", ALLOW_ALL)
     backstay.configure(notes=entry(['missing"\x1b[2J'], policy=policy))

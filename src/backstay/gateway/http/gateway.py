@@ -163,7 +163,7 @@ class Gateway:
             self.end_session(session, STOPPING)
         tasks = [exchange.task for s in sessions for exchange in s.relay.open.values()]
         await asyncio.gather(self._undoer.stop(), *tasks, return_exceptions=True)
-        await asyncio.gather(self.pool.close(), finish_deliveries())
+        await asyncio.gather(self.pool.close(), finish_deliveries(), self.health.leave())
 
     def _lend(self, snapshot: Snapshot) -> AbstractAsyncContextManager[Link] | None:
         entry = self.config.servers.get(snapshot.server)

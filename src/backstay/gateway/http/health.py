@@ -6,6 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from backstay.gateway.traffic import traffic
 from backstay.store.contract import Store, StoreError
@@ -53,6 +54,11 @@ class Health:
         while True:
             await self._report()
             await asyncio.sleep(BEAT_SECONDS)
+
+    async def leave(self) -> None:
+        """End this replica's report now. If the store does not answer, it runs out by itself."""
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(self._store.report_replica(self.name, {}, 0), BEAT_SECONDS)
 
     async def _report(self) -> None:
         try:
