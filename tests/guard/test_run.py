@@ -2,7 +2,7 @@
 
 import pytest
 
-from backstay.guard.backend import BackendError, NotSent, Rejected
+from backstay.guard.backend import Abandoned, BackendError, NotSent, Rejected
 from backstay.guard.rounds import Round
 from backstay.store.contract import StoreError
 from tests.guard.host import Connection, Fuse, drive
@@ -74,8 +74,25 @@ def test_a_fault_in_a_check_is_a_logged_refusal_that_quotes_nothing(host, server
     told = text_of(host.call("delete", {"id": "m1"}))
     assert "ZeroDivisionError" in told and EMAIL not in told
     assert "Please report this" in caplog.text and server.writes() == []
+    assert "ZeroDivisionError at " in caplog.text and "test_run.py:" in caplog.text
+    assert EMAIL not in caplog.text
     (call,) = [call for call in host.log() if not call.entry.parent]
     assert (call.entry.decision, call.entry.rule) == ("deny", "(error)")
+
+
+def test_a_call_that_its_host_abandons_while_writes_settle_is_no_fault(
+    host, server, caplog, monkeypatch
+):
+    async def pause(self, seconds):
+        raise Abandoned
+
+    host.configure(server_profile=profile(settle="1s"))
+    host.call("add", NOTE)
+    monkeypatch.setattr(Connection, "pause", pause)
+    with pytest.raises(Abandoned):
+        host.call("wipe")
+    assert caplog.text == "" and server.texts("alice") == ["tea"]
+    assert "deny" not in [call.entry.decision for call in host.log()]
 
 
 def test_a_schema_that_cannot_be_read_refuses_the_call(host, server):

@@ -13,7 +13,7 @@ from backstay.gateway.screen import NOTHING_PASSES, screen_result
 from backstay.gateway.tasks import spawn
 from backstay.gateway.traffic import traffic
 from backstay.gateway.upstream.link import Link
-from backstay.guard.backend import BackendError, Rejected
+from backstay.guard.backend import Abandoned, BackendError, Rejected
 from backstay.guard.guard import Guard
 from backstay.guard.results import DECISION_KEY, Stopped, held, refused
 from backstay.guard.rounds import Round
@@ -30,7 +30,7 @@ PROGRESS_SECONDS = 0.5
 T = TypeVar("T")
 
 
-class _ClientLeft(Exception):
+class _ClientLeft(Abandoned):
     """Ends a held call, which must not run on a later approval alone."""
 
     def __init__(self, approval: Approval) -> None:

@@ -37,6 +37,10 @@ class Rejected(BackendError):
         self.error = error
 
 
+class Abandoned(Exception):
+    """The host gives up a call before it is sent, and answers it itself. It is no refusal."""
+
+
 class PolicySource(Protocol):
     """A policy that may be replaced at any moment."""
 
@@ -60,7 +64,8 @@ class Backend(Protocol):
     async def call(self, tool: str, arguments: Json) -> Json:
         """Send a call of Backstay's own, once, and return its result."""
 
-    async def pause(self, seconds: float) -> None: ...
+    async def pause(self, seconds: float) -> None:
+        """Wait. For a call that was held, this may raise Abandoned."""
 
     async def each(
         self, work: Callable[[T], Awaitable[None]], items: Iterable[T], at_once: int

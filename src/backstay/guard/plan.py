@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import traceback
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from backstay.guard import shadow
 from backstay.guard.admit import admit
 from backstay.guard.attempt import Attempt
-from backstay.guard.backend import BackendError
+from backstay.guard.backend import Abandoned, BackendError
 from backstay.guard.entries import counter_key
 from backstay.guard.errands import Errands, fingerprint
 from backstay.guard.look import Look
@@ -51,11 +52,14 @@ async def make_plan(attempt: Attempt, turns: Turns) -> Plan:
     """Raise Stopped if the call is refused."""
     try:
         return await _plan(attempt, turns)
-    except (Stopped, StoreError, BackendError):
+    except (Stopped, StoreError, BackendError, Abandoned):
         raise
     except Exception as error:  # A fault of our own is a refusal like any other, and is logged.
-        log.exception("A check failed inside Backstay. Please report this.")
-        reason = f"It could not be checked ({type(error).__name__}). Tell the operator."
+        # Not its text, which could quote a record.
+        name, frame = type(error).__name__, traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{frame.filename}:{frame.lineno}"
+        log.error("A check failed inside Backstay (%s at %s). Please report this.", name, place)
+        reason = f"It could not be checked ({name}). Tell the operator."
         raise Stopped("(error)", reason) from None
 
 
