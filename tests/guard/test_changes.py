@@ -231,12 +231,52 @@ def test_two_spellings_of_an_id_are_one_record(host, server):
         ("delete", {"id": ""}),
         ("delete_many", {"ids": []}),
         ("delete_many", {"ids": [None, ""]}),
+        ("delete_many", {"ids": ["m1", None]}),
+        ("delete_many", {"ids": [{}]}),
     ],
 )
 def test_a_delete_by_id_that_names_none_is_not_sent(host, server, tool, arguments):
     host.configure(isolate=False)
     assert "names no record" in text_of(host.call(tool, arguments))
     assert server.received == []
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"change": "overwrite", "ids": "$.args.text"},
+        {"change": "delete", "ids": "$.args.text"},
+        {"change": "delete", "read": {"tool": "list", "pick": "$.result.rows[*]"}},
+    ],
+)
+def test_another_step_does_not_stand_in_for_the_id_of_a_delete(host, server, other):
+    changed = profile()
+    delete = {"kind": "memory", "change": "delete", "ids": "$.args.id"}
+    changed["tools"]["update"]["affects"] = [delete, {"kind": "memory", **other}]
+    host.configure(server_profile=changed, isolate=False)
+    assert "names no record" in text_of(host.call("update", {"text": "m1"}))
+    assert server.received == []
+
+    if "ids" in other:
+        delete["if"], server.instead["update"] = "$.args.id", answer
+        host.configure(server_profile=changed, isolate=False)
+        assert decision_of(host.call("update", {"text": "m1"})) is None
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+@pytest.mark.parametrize("id", ["null", " null ", "*", " ", "[]", '["m1"]', "{}", "\0"])
+def test_an_id_that_may_be_read_as_none_or_all_is_not_deleted(host, server, id, isolate):
+    host.configure(isolate=isolate)
+    (real,) = server.fill("alice", 1)
+    server.rows[id] = {**server.rows[real], "id": id}  # An agent could have made it.
+    for tool, arguments in ("delete", {"id": id}), ("delete_many", {"ids": [real, id]}):
+        assert decision_of(host.call(tool, arguments))["rule"] == "(profile)"
+    assert server.writes() == []
+
+
+def test_a_record_with_such_an_id_can_be_deleted_where_a_read_finds_it(host, server):
+    server.rows["null"] = {"id": "null", "text": "tea", "metadata": {"user": "alice"}}
+    assert told(host.call("wipe"))["deleted"] == 1
 
 
 def test_an_overwrite_that_names_no_record_may_create_one(host, server):

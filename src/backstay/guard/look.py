@@ -9,7 +9,7 @@ from msgspec import Struct
 from backstay.guard.backend import BackendError, TooLarge
 from backstay.guard.errands import AT_ONCE, Errands
 from backstay.guard.results import Stopped
-from backstay.policy.scoping import ISOLATION
+from backstay.policy.scoping import ISOLATION, PROFILE, reaches_further
 from backstay.profiles import results
 from backstay.profiles.model import FIDELITIES, Kind, Profile, Tool
 from backstay.profiles.paths import Misshapen, Path
@@ -43,8 +43,7 @@ class Look:
                 await self._named(self._tool.owner.kind, self._tool.owner.path)
             if not self._tool.affects:
                 return Preview(self._context["args"])
-            if self._deletes_without_id():  # A server may take no id to mean every record.
-                raise Stopped("(profile)", "It names no record to delete. Give the record's id.")
+            self._check_deleted_ids()
             if any(step.read for step in self._tool.affects):
                 wait = _unsettled.get((backend_id, self._user), 0) - time.monotonic()
                 if wait > 0:  # Or the count would miss what this user has only just added.
@@ -82,11 +81,17 @@ class Look:
         value = path.value(self._context)
         return value if isinstance(value, list) else [] if value is None else [value]
 
-    def _deletes_without_id(self) -> bool:
-        steps = self._tool.steps_for(self._context["args"])
-        if any(step.read for step in steps) or not any(step.deletes for step in steps):
-            return False
-        return all(id in (None, "") for step in steps if step.ids for id in self._ids(step.ids))
+    def _check_deleted_ids(self) -> None:
+        """A server may take no id to mean every record."""
+        for step in self._tool.steps_for(self._context["args"]):
+            if not (step.deletes and step.ids):
+                continue
+            ids = self._ids(step.ids)
+            if not ids or any(id in (None, "", [], {}) for id in ids):
+                raise Stopped(PROFILE, "It names no record to delete. Give the record's id.")
+            # Even if a record has that id: the tool that deletes may not read it as `get` does.
+            if any(isinstance(id, str) and reaches_further(id) for id in ids):
+                raise Stopped(PROFILE, "An id to delete cannot be blank, a wildcard, null or JSON.")
 
     async def _named(self, kind: Kind, path: Path) -> list[Record]:
         ids = {canonical(id): id for id in self._ids(path)}

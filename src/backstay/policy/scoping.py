@@ -33,7 +33,7 @@ class Scoping:
         for path in self._scopes:
             try:
                 value = path.read(arguments)
-                if _reaches_further(value):
+                if reaches_further(value):
                     raise Unclear(_TOO_WIDE)
                 if path in self._owners and isinstance(value, str) and not self._is_user(value):
                     raise Unclear("is not a name that this server can keep apart from others")
@@ -60,7 +60,7 @@ class Scoping:
 
     def _is_user(self, name: str) -> bool:
         valid = self._profile.valid_user
-        return not _reaches_further(name) and (valid is None or bool(valid(name)))
+        return not reaches_further(name) and (valid is None or bool(valid(name)))
 
     def _check_types(self, arguments: Json) -> None:
         """Servers turn "true" into true and "[1]" into a list, which the profile would not see."""
@@ -72,9 +72,10 @@ class Scoping:
                 raise Refused(PROFILE, f"args.{name} must be of type {' or '.join(sorted(types))}.")
 
 
-def _reaches_further(value: Any) -> bool:
+def reaches_further(value: Any) -> bool:
+    """Whether a server may read it as "none" or "all", and not as a name."""
     if isinstance(value, list):
-        return not value or any(item is None or _reaches_further(item) for item in value)
+        return not value or any(item is None or reaches_further(item) for item in value)
     if isinstance(value, str):
         with suppress(ValueError):  # As Python's MCP servers read text, before they check it.
             if isinstance(json.loads(value), list | dict):
