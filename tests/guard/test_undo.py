@@ -353,3 +353,27 @@ def test_an_undo_ends_if_the_list_that_tells_what_is_there_keeps_shifting(host, 
     host.call("wipe")
     server.instead["list"] = shift
     assert (host.undo(), server.count("add")) == ({"saved": 1}, 0)
+
+
+@pytest.mark.parametrize("has_owner", [True, False])
+def test_where_ids_are_per_user_one_undo_does_not_redirect_anothers(host, server, has_owner):
+    changed = profile("new id")
+    if not has_owner:
+        del changed["kinds"]["memory"]["owner"]
+        del changed["tools"]["list"]["records"]
+        for tool in changed["tools"].values():
+            tool.pop("owner", None)
+    host.configure(server_profile=changed, isolate=False)
+
+    def row(id, user):
+        return {id: {"id": id, "text": f"{user}'s {id}", "metadata": {"user": user}}}
+
+    undos = {}
+    for user in "bob", "alice":
+        server.rows = row("old", user)
+        undos[user] = undo_id(host.call("delete", {"id": "old"}, user=user))
+    host.undo(undos["alice"])
+    (taken,) = server.rows
+    server.rows = row(taken, "bob")
+    assert host.undo(undos["bob"], force=True) == {"restored": 1}
+    assert server.texts("bob") == [f"bob's {taken}", "bob's old"]

@@ -10,6 +10,8 @@ from tests.store.helpers import logged, record, saved, seal
 
 pytestmark = pytest.mark.anyio
 
+ALICE = {"owner": "alice", "user": "alice"}
+
 
 @pytest.mark.parametrize("count", [0, 1, 128, 1111])
 async def test_records_come_back_in_order(store, count):
@@ -89,18 +91,38 @@ async def test_moves_are_followed_within_a_back_end(store):
     for old, new in ("a", "b"), ("b", "c"):
         await store.journal(await seal(store, [record(old)]), [1], "restored", f'"{new}"')
     ids = ['"a"', '"b"', '"c"']
-    assert await store.moved_ids("memory:1", ids, 0) == {'"a"': '"c"', '"b"': '"c"'}
-    assert await store.moved_ids("memory:2", ids, 0) == {}
+    assert await store.moved_ids("memory:1", ids, 0, **ALICE) == {'"a"': '"c"', '"b"': '"c"'}
+    assert await store.moved_ids("memory:2", ids, 0, **ALICE) == {}
+
+
+@pytest.mark.parametrize(
+    ("owner", "user", "expected"),
+    [
+        ("alice", "operator", {"1": "2"}),
+        ("bob", "alice", {"1": "3"}),
+        ("eve", "alice", {}),
+        (None, "alice", {"1": "4"}),
+        (None, "bob", {"1": "5"}),
+        (None, "eve", {}),
+    ],
+)
+async def test_a_move_is_followed_only_for_the_same_owner(store, owner, user, expected):
+    moves = [("alice", "alice", 1, 2), ("bob", "bob", 1, 3), (None, "alice", 1, 4)]
+    moves += [(None, "bob", 1, 5), ("bob", "bob", 2, 6), (None, "bob", 4, 7)]
+    for whose, by, old, new in moves:
+        call = await seal(store, [record(old, whose)], user=by)
+        await store.journal(call, [1], "restored", str(new))
+    assert await store.moved_ids("memory:1", ["1"], 0, owner=owner, user=user) == expected
 
 
 async def test_an_id_that_was_given_out_again_is_not_a_second_move(store):
     call = await seal(store, [record(1), record(2)])
     await store.journal(call, [1], "restored", "2")
     await store.journal(call, [2], "restored", "1")
-    assert await store.moved_ids("memory:1", ["1", "2"], 0) == {"1": "2", "2": "1"}
+    assert await store.moved_ids("memory:1", ["1", "2"], 0, **ALICE) == {"1": "2", "2": "1"}
 
 
 async def test_a_move_before_the_snapshot_was_another_records(store, clock):
     await store.journal(await seal(store, [record(1)]), [1], "restored", "2")
-    assert await store.moved_ids("memory:1", ["1"], clock.now) == {"1": "2"}
-    assert await store.moved_ids("memory:1", ["1"], clock.now + 1) == {}
+    assert await store.moved_ids("memory:1", ["1"], clock.now, **ALICE) == {"1": "2"}
+    assert await store.moved_ids("memory:1", ["1"], clock.now + 1, **ALICE) == {}

@@ -147,4 +147,5 @@ async def test_snapshots(store):
         (record("call-saved-2"), None),
     ]
     assert await store.record_states("call-undone") == {"restored": 1, "sent": 1}
-    assert await store.moved_ids("memory:1", ['"call-undone-1"'], 0) == {'"call-undone-1"': '"new"'}
+    moved = await store.moved_ids("memory:1", ['"call-undone-1"'], 0, owner="alice", user="alice")
+    assert moved == {'"call-undone-1"': '"new"'}

@@ -127,18 +127,24 @@ class _Undo:
 
     async def _bring_back(self, page: list[SavedRecord]) -> None:
         errands = self._errands
-        ids = [s.record.id for s in page]
-        moved = await errands.store.moved_ids(self._snapshot.backend, ids, self._snapshot.time)
-        page = [
-            replace(s, record=replace(s.record, id=moved.get(s.record.id, s.record.id)))
-            for s in page
-        ]
+        page = await self._with_present_ids(page)
         for number, group in groupby(page, lambda saved: saved.record.step):
             step = self._step(number)
             await self._survey(step, number)
             assert step.undo  # See _step.
             jobs = batches(group, step.undo)
             await errands.backend.each(self._check_and_send, jobs, errands.writes_at_once)
+
+    async def _with_present_ids(self, page: list[SavedRecord]) -> list[SavedRecord]:
+        """Another undo may have brought a record back under a new id."""
+        snapshot, moved = self._snapshot, {}
+        for owner in {saved.record.owner for saved in page}:
+            ids = [saved.record.id for saved in page if saved.record.owner == owner]
+            moved[owner] = await self._errands.store.moved_ids(
+                snapshot.backend, ids, snapshot.time, owner=owner, user=snapshot.user
+            )
+        records = (replace(r, id=moved[r.owner].get(r.id, r.id)) for r in (s.record for s in page))
+        return [replace(saved, record=record) for saved, record in zip(page, records, strict=True)]
 
     async def _check_and_send(self, batch: list[SavedRecord]) -> None:
         """The check comes right before the write, to leave little time for an id to be taken."""

@@ -102,8 +102,12 @@ class Snapshots(Protocol):
         False if any of them has been purged or has expired. Then none is marked as "sent".
         """
 
-    async def moved_ids(self, backend: str, ids: Sequence[str], since: float) -> dict[str, str]:
+    async def moved_ids(
+        self, backend: str, ids: Sequence[str], since: float, *, owner: str | None, user: str
+    ) -> dict[str, str]:
         """For those of `ids` that undos brought back under other ids, the latest of these.
 
         A move before `since` was that of another record, whose id has been given out again.
+        A server may number each user's records apart, so only moves of `owner`'s records count.
+        Without an owner, only those of ownerless records in `user`'s snapshots do.
         """

@@ -150,20 +150,23 @@ def journal(
     return whole
 
 
-def moved_ids(db: Connection, backend: str, ids: Sequence[str], since: float) -> dict[str, str]:
+def moved_ids(
+    db: Connection, backend: str, ids: Sequence[str], since: float, owner: str | None, user: str
+) -> dict[str, str]:
+    whose, name = ("owner IS NULL AND user = ?", user) if owner is None else ("owner = ?", owner)
     # A server may give an id out again. So a move continues another only if its snapshot was
     # taken after that one: when ids 1 and 2 come back as 2 and 3, 1 has not become 3.
     query = (
         "SELECT new_id, snapshot, moved FROM records CROSS JOIN snapshots"
         " WHERE snapshots.number = snapshot AND records.id = ? AND +snapshot > ? AND time >= ?"
-        " AND new_id IS NOT NULL AND backend = ? AND moved >= ?"
+        f" AND new_id IS NOT NULL AND backend = ? AND moved >= ? AND {whose}"
         " ORDER BY moved DESC, snapshot DESC LIMIT 1"
     )
     ever_moved = f"SELECT DISTINCT id FROM records WHERE id {AMONG} AND new_id IS NOT NULL"
     moved = {}
     for (first,) in list(db.execute(ever_moved, (Among(ids),))):
         move = (first, 0, 0.0)
-        while later := db.execute(query, (*move, backend, since)).fetchone():
+        while later := db.execute(query, (*move, backend, since, name)).fetchone():
             move = later
         if move[0] != first:
             moved[first] = move[0]

@@ -204,8 +204,12 @@ class SqlStore:
     ) -> bool:
         return await self._db.write(snapshots.journal, snapshot_id, numbers, state, new_id)
 
-    async def moved_ids(self, backend: str, ids: Sequence[str], since: float) -> dict[str, str]:
-        return await self._db.look_up(lambda db, _: snapshots.moved_ids(db, backend, ids, since))
+    async def moved_ids(
+        self, backend: str, ids: Sequence[str], since: float, *, owner: str | None, user: str
+    ) -> dict[str, str]:
+        return await self._db.look_up(
+            lambda db, _: snapshots.moved_ids(db, backend, ids, since, owner, user)
+        )
 
     async def add_operator(self, operator: Operator, token: str) -> bool:
         return await self._db.write(operators.add, operator, token)
