@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from backstay.policy.model import Policy
@@ -123,7 +123,11 @@ def risk_rose(before: Json, after: Json) -> bool:
     from backstay.risk.classify import SEVERITIES, classify
     from backstay.risk.findings import hidden_text
 
-    known = hidden_text(before)
+    before, after = essence(before), essence(after)
+    # A finding is a fixed sentence, so an old one would cover for a new one of its kind.
+    if any(hidden_text({"": text}) for _, text in set(_texts(after)) - set(_texts(before))):
+        return True
+    known = hidden_text(before)  # A wording may also span several texts.
     if any(finding not in known for finding in hidden_text(after)):
         return True
     ranks = ("read", "write", "execute", "other", "financial", "destructive")
@@ -131,6 +135,19 @@ def risk_rose(before: Json, after: Json) -> bool:
     if ranks.index(new.category) > ranks.index(old.category):
         return True
     return SEVERITIES.index(new.severity) > SEVERITIES.index(old.severity)
+
+
+def _texts(value: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each key and string, with the keys that lead to it."""
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, place)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            yield place, key
+            yield from _texts(inner, (*place, key))
 
 
 def _unwrapped(schema: Any) -> Any:
