@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from backstay.documents import Node, parse_document
 from backstay.errors import BadInput
-from backstay.profiles.paths import Misshapen, Path, Template
+from backstay.profiles.paths import Misshapen, Path, Template, check_arguments
 
 names = st.sampled_from(["a", "a-b", "in", "true", "_x", "length"])
 values = st.recursive(
@@ -85,3 +85,53 @@ def test_a_broken_pattern_from_the_data_refuses_rather_than_matches_nothing():
     assert named.matches({"args": {"a": ["tea", "x"], "b": "t.a"}}) == ["tea"]
     with pytest.raises(Misshapen):
         named.matches({"args": {"a": ["tea"], "b": "(tea"}})
+
+
+def test_patterns_take_linear_time():
+    texts = {"args": {"a": ["a" * 5000 + "!", "a b", 1]}}  # Backtracking would never end.
+    assert path("$.args.a[?match(@, '([a-z]+ ?)+')]").matches(texts) == ["a b"]
+    assert path("$.args.a[?search(@, '([a-z]+ ?)+b')]").matches(texts) == ["a b"]
+    assert path("$.args.a[?match(@, 'b')]").matches(texts) == []
+
+
+@pytest.mark.parametrize(
+    "test", ["@ =~ /a/", "@ =~ 'a'", "search(@, /a/)", "search(@, 5)", "match(@, '(?=a)a')"]
+)
+def test_a_pattern_that_is_not_for_re2_does_not_load(test):
+    with pytest.raises(BadInput, match="not JSONPath"):
+        path(f"$.args.a[?{test}]")
+    assert path("$.args.a[?@ == '=~ /a/']").matches({"args": {"a": ["=~ /a/"]}})
+
+
+@pytest.mark.parametrize("pattern", [{}, {"b": 5}, {"b": None}])
+def test_a_pattern_from_the_data_that_is_not_text_refuses(pattern):
+    with pytest.raises(Misshapen):
+        path("$.args.a[?search(@, $.args.b)]").matches({"args": {"a": ["tea"], **pattern}})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "$.args.NAME",
+        "$.args.NAME[*]",
+        "$.args.NAME.other[0]",
+        "$.args['NAME', 'a']",
+        "$.args['a','NAME']",
+        '$.args[ "a" , "],", "NAME" ]',
+        "$.args['a', ?@ in ['x', 'y'], 'NAME']",
+        "$.args.a[?@.args.other == '$.args.other' && @ in $.args['a', 'NAME']]",
+        "$.result[?@.rows[?search(@, $.args.NAME)]]",
+        "$.result[$.args.NAME]",
+    ],
+)
+def test_each_argument_in_a_path_is_checked(text):
+    node = Node("p.yaml", 1, text)
+    check_arguments(node, ["a", "],", "NAME"], "this tool's")
+    with pytest.raises(BadInput, match='"NAME" is not among'):
+        check_arguments(node, ["a", "],"], "this tool's")
+
+
+@pytest.mark.parametrize("text", ["$.args[id]", "$.args['a', id]"])
+def test_a_name_in_brackets_needs_quotes(text):
+    with pytest.raises(BadInput, match="needs quotes"):
+        path(text)

@@ -1,7 +1,7 @@
 """How a profile picks values (JSONPath), and builds them (templates)."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from backstay.documents import Node
@@ -11,7 +11,8 @@ from backstay.protocol.strict_json import Json
 _PLAIN_START = re.compile(r"\$((?:\.[A-Za-z_][A-Za-z0-9_-]*)+)")
 _INTO_LIST = re.compile(r"\[\s*[*?0-9:-]")
 _ROOTS = re.compile(r"\$\.?([\w-]*)")
-_ARGUMENT = re.compile(r"""\$\.args(?:\.([\w-]+)|\[['"]([^'"]*)['"])""")
+_ARGUMENT = re.compile(r"\$\.args\.([\w-]+)")
+_PLAIN = re.compile(r"\$(?:\.[\w-]+)+(?:\[\*\])?")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
 
@@ -106,9 +107,17 @@ def check_arguments(node: Node, known: Collection[str], whose: str) -> None:
         for child in node.entries().values() if isinstance(node.value, dict) else node.items():
             check_arguments(child, known, whose)
     elif isinstance(node.value, str) and node.value.startswith("$."):
-        for name in map("".join, _ARGUMENT.findall(node.value)):
+        for name in _argument_names(node):
             if name not in known:
                 raise node.error(f'{quoted(name)} is not among {whose} "arguments".')
+
+
+def _argument_names(node: Node) -> Iterable[str]:
+    if "$.args" not in (text := node.text()) or _PLAIN.fullmatch(text):
+        return _ARGUMENT.findall(text)  # Most profiles never need the library.
+    from backstay.profiles.queries import argument_names
+
+    return argument_names(_compiled(node))
 
 
 def _filled(shape: Any, context: Json) -> Any:
