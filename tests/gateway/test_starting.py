@@ -156,7 +156,10 @@ def test_a_variable_is_masked_wherever_the_entry_puts_it(rig):
         (["--use-token", "--api-key", "sk-0123456789"], ["sk-0123456789"]),
         (["--header", "Authorization: Bearer sk-0123456789"], ["sk-0123456789"]),
         (["--header", "X-Api-Key: sk-0123456789"], ["sk-0123456789"]),
-        (["https://notes.example.com/mcp?api_key=sk-0123456789&v=1"], ["sk-0123456789"]),
+        (
+            ["https://notes.example.com/mcp?api_key=sk-0123456789&v=1"],
+            ["sk-0123456789&v=1", "sk-0123456789"],
+        ),
         (["-e", "GITHUB_TOKEN=ghp_0123456789"], ["ghp_0123456789"]),
         (["postgresql://app:open-sesame@db.example.com:5432/app"], ["open-sesame"]),
         (["--key-file", "/etc/notes/key.pem", "https://notes.example.com:8443/mcp"], []),
@@ -164,6 +167,30 @@ def test_a_variable_is_masked_wherever_the_entry_puts_it(rig):
 )
 def test_a_secret_that_is_written_into_the_arguments_is_masked(args, secrets):
     assert secrets_of(Target(command=("notes", *args))) == secrets
+
+
+@pytest.mark.parametrize(
+    ("args", "secret"),
+    [
+        (["--password", "Tr0ub&dor-horse-99"], "Tr0ub&dor-horse-99"),
+        (["--password=longprefix&rest"], "longprefix&rest"),
+        (["--password=--open-sesame"], "--open-sesame"),
+        (["--config", '{"apiKey":"sk-0123456789"}'], "sk-0123456789"),
+        (["--config", '{"password" : "open\\"sesame", "n": 1}'], 'open"sesame'),
+        (["--config", '{"password" : "open\\"sesame", "n": 1}'], 'open\\"sesame'),
+        (["--config", "{'token': 'sk-0123456789'}"], "sk-0123456789"),
+        (["--config", '{"Authorization": "Bearer sk-0123456789"}'], "sk-0123456789"),
+        (["Server=db;Password=open-sesame;User=app"], "open-sesame"),
+        (["host=db password='open sesame' user=app"], "open sesame"),
+        (["postgres://app:open@sesame@db/app"], "open@sesame"),
+        (["postgres://app:open%40sesame@db/app"], "open@sesame"),
+    ],
+)
+def test_a_written_secret_is_masked_whole(args, secret):
+    text = f"Bad: {secret}."
+    for each in secrets_of(Target(command=("notes", *args))):
+        text = text.replace(each, "***")
+    assert text == "Bad: ***."
 
 
 def test_a_program_in_the_current_folder_is_not_taken_for_one_on_the_path(tmp_path, monkeypatch):

@@ -1,11 +1,15 @@
 """The command line and environment with which a child starts."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from backstay.gateway.config import Target
 from backstay.guard.backend import NotSent
@@ -17,10 +21,12 @@ _MINIMAL_ENV = {
     "USERPROFILE",
 }
 SHORTEST_SECRET = 8
+_NAME = "(?:key|token|secret|password|passwd|passphrase)"
 # Among arguments that are joined by NULs. A lookahead, since a match may run into the next.
 _WRITTEN_SECRET = re.compile(
-    r"(?=(?:(?:key|token|secret|password)(?:[=\0]|: *)|(?:bearer|basic) +)([^\0&]+)"
-    r"|://[^\0/:@]*:([^\0/@]+)@)",
+    rf"""(?={_NAME}["']\s*:\s*(?:"((?:[^\0"\\]|\\.)*)"|'([^\0']*)')"""
+    rf"|(?:{_NAME}(?:=|\0(?!--)|: *)|(?:bearer|basic) +)([^\0]+)"
+    r"|://[^\0/:]*:([^\0/]+)@)",
     re.IGNORECASE,
 )
 
@@ -40,10 +46,19 @@ def environment(target: Target, inherit: bool) -> dict[str, str]:
 def secrets_of(target: Target) -> list[str]:
     """What to mask in the child's standard error. Longest first, since one may hold another."""
     found = map("".join, _WRITTEN_SECRET.findall("\0".join(target.command[1:])))
-    written = [value for value in found if not value.startswith("--")]
+    written = [reading for value in found for reading in _readings(value)]
     values = (*target.secrets, *dict(target.env).values(), *written)
-    parts = (part for value in values for part in value.splitlines())
+    parts = dict.fromkeys(part for value in values for part in value.splitlines())
     return sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _readings(value: str) -> Iterator[str]:
+    """Only the server knows where a secret ends, and whether it is quoted or escaped."""
+    for piece in (value, *(value.lstrip("\"'").partition(end)[0] for end in "&;, \"'")):
+        yield piece
+        yield unquote(piece)
+    with suppress(ValueError):
+        yield json.loads(f'"{value}"')
 
 
 def find_program(target: Target) -> str:
