@@ -16,6 +16,7 @@ from backstay.guard.backend import NotSent
 
 URL_KEYS = ("url", "httpUrl", "serverUrl")
 _SIGN_IN = re.compile(r"header|auth|token|scopes|audience|account", re.IGNORECASE)
+_PYTHON = re.compile(r"(python|pypy|py)w?[\d.]*[dt]*(\.exe)?")
 
 
 class Unfit(Exception):
@@ -40,9 +41,16 @@ def run_options(entry: Any) -> list[str] | None:
     for position, word in enumerate(words[:-1]):
         if PureWindowsPath(word).stem.lower() == "backstay" and words[position + 1] == "run":
             # In `node other.js backstay run`, they are only another program's arguments.
-            is_started = program_name(words[: position + 1]).lower() == "backstay"
+            is_started = program_name([*map(_usual, words[: position + 1])]) == "backstay"
             return words[position + 2 :] if is_started else None
     return None
+
+
+def _usual(word: str) -> str:
+    """Windows and macOS ignore the case of a program's name, and Python has several names."""
+    if word.startswith("-"):  # Options keep theirs: -P is not -p.
+        return word
+    return "python" if _PYTHON.fullmatch(PureWindowsPath(word).name.lower()) else word.lower()
 
 
 def installed_name(entry: Any) -> str | None:
