@@ -11,8 +11,6 @@ from backstay.protocol.strict_json import dumps
 from backstay.store.approvals import Approval
 from backstay.store.contract import Store
 
-__all__ = ["finish_deliveries", "notice", "question", "tell_operator"]
-
 LAST_DELIVERIES_SECONDS = 1
 
 log = logging.getLogger("backstay")

@@ -12,8 +12,9 @@ from contextlib import suppress
 from typing import Any
 
 from backstay.gateway import desktop
-from backstay.gateway.announcing import notice, question
+from backstay.gateway.announcing import question
 from backstay.gateway.tasks import spawn
+from backstay.guard.hold import notice
 from backstay.guard.results import Stopped
 from backstay.protocol import messages
 from backstay.protocol.messages import INVALID_PARAMS, ProtocolError, params_of
