@@ -177,6 +177,15 @@ async def test_a_grant_is_found_by_its_token_until_it_expires(store, clock):
     assert await store.grants() == [grant, delegate]
 
 
+async def test_sign_ins_at_once_each_get_their_own_grant(store):
+    alice, alices = await store.add_grant("memory", "alice", None, None)
+    bob, bobs = await store.add_grant("memory", "bob", None, None)
+    found = await asyncio.gather(*map(store.grant_for, [alices, "wrong", bobs] * 2))
+    assert found == [alice, None, bob] * 2
+    await store.revoke_grant(alice.id)
+    assert await asyncio.gather(*map(store.grant_for, [bobs, alices, alices])) == [bob, None, None]
+
+
 async def test_a_revoke_elsewhere_applies_at_once(store, location, clock):
     grant, token = await store.add_grant("memory", "alice", None, None)
     assert await store.grant_for(token) == grant

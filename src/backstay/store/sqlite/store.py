@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import Self
 
-from backstay.store.contract import StoreError, Verification
+from backstay.store.contract import Grant, StoreError, Verification
 from backstay.store.sql import erasing, log
 from backstay.store.sql.connection import Connection
 from backstay.store.sql.store import SqlStore
@@ -19,6 +19,10 @@ class SqliteStore(SqlStore):
     shared = False
     _db: File
 
+    def __init__(self, database: File) -> None:
+        super().__init__(database)
+        self._sign_ins: dict[str, Grant | None] = {}
+
     @classmethod
     async def open(cls, path: Path, create: bool) -> Self:
         try:
@@ -28,6 +32,16 @@ class SqliteStore(SqlStore):
         except Exception as error:
             raise file.store_error(path, error) from None
         return cls(File(path, writing, reading))
+
+    async def grant_for(self, token: str) -> Grant | None:
+        """Those who ask in one turn of the loop share a read, which comes after they all asked."""
+        together = self._sign_ins
+        await asyncio.sleep(0)
+        if together is self._sign_ins:
+            self._sign_ins = {}
+        if token not in together:
+            together[token] = await super().grant_for(token)
+        return together[token]
 
     async def verify(self) -> Verification:
         return await self._db.scan(_verify)
