@@ -45,8 +45,9 @@ bench: $(READY)
 parts: $(CREATED)
 	@$(BIN)/python scripts/parts.py
 
+# Most modules of these packages are never imported, so compiling them all would be wasted.
 $(READY): $(CREATED) pyproject.toml requirements/constraints.txt
-	@$(INSTALL) --editable '.[dev]'
+	@$(INSTALL) --no-compile --editable '.[dev]'
 	@touch $@
 
 # Enough for `parts`, which can then be installed beside the rest.

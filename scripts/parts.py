@@ -70,7 +70,8 @@ def mem0_python():
 
     def install(folder):
         venv.create(folder, symlinks=os.name != "nt")
-        pip("--python", program(folder, "python"), "install", "--no-deps", "-r", PINS / "mem0.txt")
+        options = ["--no-deps", "--no-compile", "-r", PINS / "mem0.txt"]
+        pip("--python", program(folder, "python"), "install", *options)
 
     return program(install_once(PARTS / "mem0", (PINS / "mem0.txt").read_text(), install), "python")
 

@@ -34,6 +34,8 @@ def test_the_conformance_suite_passes(backstay, transport, version, checks, tmp_
         upstream = {"url": start_http_upstream(backstay, HTTP_SERVER, env)}
     else:
         upstream = entry(STDIO_SERVER, env=env)
+        # Its first start compiles its modules, which could outlast the suite's five seconds.
+        subprocess.run(STDIO_SERVER, env={**os.environ, **env}, input=b"", check=True, timeout=120)
     backstay.configure(everything={**upstream, "policy": ALLOW_ALL})
     token = backstay.grant("everything")
     url = backstay.serve().url("everything")

@@ -63,14 +63,24 @@ def test_a_client_uses_the_reference_memory_server(backstay, host, client, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("client", "transport", "version"),
+    ("host", "client", "transport", "version"),
     [
-        ("py2-auto", "stdio", MODERN),
-        ("py2-auto", "http", MODERN),
-        ("ts2-auto", "stdio", MODERN),
-        ("ts2-auto", "http", MODERN),
-        ("py1", "http", LEGACY),
-        ("ts1", "http", LEGACY),
+        # Each bridge meets one language's client here, and the other's in the full run.
+        pytest.param(host, client, transport, version, marks=pytest.mark.slow if slow else ())
+        for host, client, transport, version, slow in [
+            ("run", "py2-auto", "stdio", MODERN, False),
+            ("run", "ts2-auto", "stdio", MODERN, True),
+            ("run", "ts2-auto", "http", MODERN, False),
+            ("run", "py2-auto", "http", MODERN, True),
+            ("run", "ts1", "http", LEGACY, False),
+            ("run", "py1", "http", LEGACY, True),
+            ("serve", "ts2-auto", "stdio", MODERN, False),
+            ("serve", "py2-auto", "stdio", MODERN, True),
+            ("serve", "py2-auto", "http", MODERN, False),
+            ("serve", "ts2-auto", "http", MODERN, True),
+            ("serve", "py1", "http", LEGACY, False),
+            ("serve", "ts1", "http", LEGACY, True),
+        ]
     ],
 )
 def test_a_client_keeps_its_era_with_a_server_of_both(
