@@ -121,7 +121,8 @@ async def use_every_way_in(store):
     call = entry(tool=FOREIGN, user=FOREIGN, grant=grant.id, arguments={FOREIGN: FOREIGN})
     limit = {grant.id + FOREIGN: charge(1, window=AGES)}
     assert isinstance(await store.commit(call, limit), Receipt)
-    assert await store.check_limits(limit) == await store.commit(entry(), limit)
+    for refusal in await store.check_limits(limit), await store.commit(entry(), limit):
+        assert refusal.reason == "2 is too much."  # The retry time moves with the real clock.
     assert call in [found.entry for found in await logged(store)]
     assert (await store.approval((await hold(store, reason=FOREIGN)).id)).reason == FOREIGN
     [kept] = await saved(store, await seal(store, [record(1, FOREIGN)]))
