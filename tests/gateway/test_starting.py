@@ -219,6 +219,8 @@ def test_under_run_a_child_inherits_all_but_backstays_variables(rig):
         ("node /srv/notes/dist/index.js", "notes"),
         (r"C:\Python\python.exe D:\notes\server.py", "notes"),
         ("env KEY=secret python -m notes", "notes"),
+        ("poetry run notes", "notes"),
+        ("wsl.exe pdm run python notes.py", "notes"),
     ],
 )
 def test_a_servers_name_comes_from_its_command(command, name):

@@ -11,7 +11,7 @@ from backstay.gateway.config import SERVER_NAME, Target, header_fault, url_fault
 
 _LAUNCHERS = re.compile(
     r"(npx|uvx?|bunx?|pnpm|yarn|npm|pipx|node|deno|python[\d.]*|py|docker|podman|cmd|env"
-    r"|run|exec|dlx|tool|c)"
+    r"|poetry|pdm|pipenv|hatch|wsl|run|exec|dlx|tool|c)"
 )
 # Launchers' options that take a value, which may be a secret and is never the server's name.
 _WITH_VALUE = (
