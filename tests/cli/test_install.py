@@ -148,9 +148,9 @@ def test_a_server_that_hangs_is_left_as_it_was(backstay):
     file = backstay.write("client.json", {"mcpServers": {"slow": hangs, "off": off}})
     env = {"BACKSTAY_MAX_TRANSFER_SECONDS": "1"}
     done = backstay("install", "--file", file, "--yes", env=env, status=1)
-    assert "did not answer in 1 seconds" in done.stdout and servers_in(file)["slow"] == hangs
+    assert "did not answer in 1 second." in done.stdout and servers_in(file)["slow"] == hangs
     limit, first, last = done.stderr.splitlines()[:3]
-    assert "up to 1 seconds" in limit and first.startswith("client-off: not started")
+    assert "up to 1 second..." in limit and first.startswith("client-off: not started")
     assert last.startswith("client-slow: it did not answer")
 
 

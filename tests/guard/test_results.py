@@ -8,6 +8,7 @@ from tests.support.wire import decision_of, text_of
 @pytest.mark.parametrize(
     ("seconds", "words"),
     [
+        (1, "1 second"),
         (42, "42 seconds"),
         (300, "300 seconds"),
         (301, "6 minutes"),

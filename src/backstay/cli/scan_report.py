@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from backstay.errors import printable
+from backstay.errors import counted, printable
 from backstay.protocol.strict_json import Json
 from backstay.risk.findings import OWNER
 from backstay.risk.recommend import CALLS_A_MINUTE, SMALL_DELETE
@@ -76,7 +76,7 @@ def _facts(record: Json) -> Iterator[tuple[str, str]]:
 
 def _print_capability(console: Console, capability: Json, record: Json) -> None:
     category, count = capability["category"], len(capability["tools"])
-    title = f"{category.title()}: {count} tool{'s' * (count != 1)}"
+    title = f"{category.title()}: {counted(count, 'tool')}"
     attacks = ", ".join(f"{a['name'].lower()} ({a['owasp']})" for a in capability["attacks"])
     console.print(_text(title, "bold"))
     console.print(Padding(_text(f"Opens {attacks}", "dim"), (0, 0, 0, 2), expand=False))

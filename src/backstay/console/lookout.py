@@ -5,7 +5,7 @@ import time
 
 from msgspec import Struct
 
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, counted
 from backstay.gateway.config import ServerEntry
 from backstay.gateway.http.gateway import Gateway
 from backstay.gateway.tasks import spawn
@@ -54,7 +54,7 @@ class Lookout:
                 tools = await link.catalog.tools(await link.own_era())
                 look = Look("up", None, tools, time.time())
         except (BackendError, BackstayError, TimeoutError) as error:
-            problem = str(error) or f"It did not list its tools in {limit} seconds."
+            problem = str(error) or f"It did not list its tools in {counted(limit, 'second')}."
             look = Look("down", problem[:500], last.tools, time.time())
         finally:
             del self._asking[entry]

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from backstay.errors import counted
 from backstay.gateway import offering, redacting, screen
 from backstay.gateway.exchange import Exchange
 from backstay.gateway.outlet import Outlet
@@ -259,7 +260,8 @@ def _subscription_notice(subscription: Exchange, method: str) -> Json:
 
 
 def _give_up(exchange: Exchange) -> None:
-    error = BackendError(f"The server did not answer in {settings().max_call_seconds} seconds.")
+    limit = counted(settings().max_call_seconds, "second")
+    error = BackendError(f"The server did not answer in {limit}.")
     exchange.cancel("Timed out.", _failure(exchange.request, error))
 
 

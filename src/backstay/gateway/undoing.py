@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, counted
 from backstay.gateway.backend import LinkBackend
 from backstay.gateway.config import load_config, server_names
 from backstay.gateway.tasks import spawn
@@ -139,4 +139,6 @@ class _Unattended(LinkBackend):
                 self._like = await self._link.own_era()
                 yield
         except TimeoutError:
-            raise BackendError(f"The server did not answer in {limit} seconds.") from None
+            raise BackendError(
+                f"The server did not answer in {counted(limit, 'second')}."
+            ) from None

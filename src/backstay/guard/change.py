@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import groupby, islice
 from typing import Any, TypeVar
 
+from backstay.errors import counted
 from backstay.guard.backend import BackendError
 from backstay.guard.errands import Errands, ToolFailed
 from backstay.guard.look import Look
@@ -143,7 +144,7 @@ def _with_undo_note(result: Json, sealing: Sealing) -> Json:
     unit, size = next(((u, s) for u, s in units if sealing.lifetime >= 2 * s), units[-1])
     note = (
         f"Backstay saved {records(snapshot.affected)} first, so this call can be undone for "
-        f"{int(sealing.lifetime // size)} {unit}s. Undo id: {snapshot.id}. "
+        f"{counted(int(sealing.lifetime // size), unit)}. Undo id: {snapshot.id}. "
         f"Fidelity: {snapshot.fidelity.replace('_', ' ')}."
     )
     meta = result.get("_meta")

@@ -2,6 +2,7 @@
 
 import math
 
+from backstay.errors import counted
 from backstay.protocol.strict_json import Json
 from backstay.store.contract import Refusal
 
@@ -31,7 +32,7 @@ def _wait_in_words(seconds: int) -> str:
     for unit, length, fewest in (("days", 86400, 3), ("hours", 3600, 2), ("minutes", 60, 5)):
         if seconds > fewest * length:
             return f"{math.ceil(seconds / length)} {unit}"
-    return f"{seconds} seconds"
+    return counted(seconds, "second")
 
 
 def held(text: str, rule: str, approval_id: str) -> Json:
@@ -51,4 +52,4 @@ def with_note(result: Json, note: str) -> Json:
 
 
 def records(count: int) -> str:
-    return "1 record" if count == 1 else f"{count} records"
+    return counted(count, "record")

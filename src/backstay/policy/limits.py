@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from backstay.documents import Node
+from backstay.errors import counted
 from backstay.policy.decision import Charge, Scope
 from backstay.policy.operators import Test
 from backstay.policy.rules import Refused
@@ -104,7 +105,7 @@ def at_most(
     rule: str, reason: str, counter: Counter, amount: int | ArgumentPath, cap: int
 ) -> Limit:
     names = {seconds: name for name, seconds in WINDOWS.items()}
-    period = names.get(counter.window, f"{counter.window} seconds")
+    period = names.get(counter.window, counted(counter.window, "second"))
     what = f" for {amount.text}" if isinstance(amount, ArgumentPath) else ""
     reason = reason or f"This call would go over the limit of {cap} per {period}{what}."
     return Limit(rule, reason, counter, amount, lambda total: total <= cap, Decimal(cap))

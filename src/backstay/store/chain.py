@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from backstay.errors import counted
 from backstay.store.contract import Verification
 
 MAX_FAULTS = 100
@@ -68,7 +69,7 @@ def verify(
 
     for chain, span in spans.items():
         if (lost := span.head.sequence - reached[chain].sequence) > 0:
-            report(f"Chain {chain} lacks {_rows(lost)} at its end.")
+            report(f"Chain {chain} lacks {counted(lost, 'row')} at its end.")
         elif reached[chain] != span.head:
             report(f"Chain {chain} does not end in its recorded hash.")
 
@@ -87,14 +88,10 @@ def verify(
 def _broken_link(previous: Link, row: Row, recorded: bytes) -> str | None:
     position, chain, sequence = row[:3]
     if lost := sequence - previous.sequence - 1:
-        return f"Chain {chain} lacks {_rows(lost)} before row {position}."
+        return f"Chain {chain} lacks {counted(lost, 'row')} before row {position}."
     try:
         if row_hash(previous.hash, row) == recorded:
             return None
     except (TypeError, UnicodeError):
         pass  # Backstay writes nothing that it cannot hash.
     return f"Row {position} does not match its hash."
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count} rows"

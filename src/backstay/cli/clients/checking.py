@@ -10,6 +10,7 @@ from typing import Any
 
 from backstay import __version__
 from backstay.cli.clients.wrapping import Broken
+from backstay.errors import counted
 from backstay.gateway.upstream.link import MODERN_ERA
 from backstay.protocol import messages
 from backstay.protocol.strict_json import Json, dumps, loads
@@ -55,7 +56,7 @@ async def check(entry: dict[str, Any], words: list[str], project: Path | None) -
     try:
         await asyncio.wait_for(_converse(process), limit)
     except TimeoutError:
-        raise Broken(f"it did not answer in {limit} seconds. Try again") from None
+        raise Broken(f"it did not answer in {counted(limit, 'second')}. Try again") from None
     except (OSError, ValueError):
         raise Broken("it ended before it answered. Check its command and its policy") from None
     finally:

@@ -23,7 +23,7 @@ from backstay.cli.clients.wrapping import (
     words_of,
     wrap,
 )
-from backstay.errors import BadInput, printable
+from backstay.errors import BadInput, counted, printable
 from backstay.settings import settings
 from backstay.store.opening import default_path, names_database
 
@@ -91,7 +91,8 @@ class Installation:
         self.planned.append(server)
 
     async def _those_that_start(self) -> list[Server]:
-        say(f"Checking each server, for up to {settings().max_transfer_seconds} seconds...")
+        limit = counted(settings().max_transfer_seconds, "second")
+        say(f"Checking each server, for up to {limit}...")
         room = asyncio.Semaphore(CHECKS_AT_ONCE)
 
         async def starts(server: Server) -> bool:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from backstay.errors import BackstayError
+from backstay.errors import BackstayError, counted
 from backstay.gateway.config import ServerEntry, Target
 from backstay.gateway.upstream.link import Link
 from backstay.guard.backend import BackendError, Rejected
@@ -45,7 +45,7 @@ async def list_tools(name: str, target: Target) -> tuple[dict[str, Json], str]:
                 tools, failure = await _tools(link), None
         except TimeoutError:
             failure = (
-                f"The server {name} did not list its tools in {limit} seconds. "
+                f"The server {name} did not list its tools in {counted(limit, 'second')}. "
                 "If it is only slow to start, raise BACKSTAY_MAX_SCAN_SECONDS."
             )
         except BackendError as error:
