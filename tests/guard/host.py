@@ -68,6 +68,7 @@ class Connection:
         return profile and self._host.location  # Only a profile says where the data is.
 
     async def tools(self, wanted):
+        assert wanted  # Or a real host would not know when its list is stale.
         return self._host.server.definitions()
 
     async def call(self, tool, arguments):

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from backstay.guard.backend import BackendError
+from backstay.guard.hold import notice
 from backstay.guard.rounds import Round
 from backstay.store.activity import CHANGES
 from tests.guard.host import drive
@@ -282,6 +283,37 @@ def test_only_a_true_later_round_shares_the_first_ones_approval(host, server):
     assert host.undo() == {"restored": 3}
 
 
+def test_a_later_round_does_not_wait_on_a_new_request_for_the_same_call(host, server):
+    host.configure({"add": {"action": "require_approval"}})
+    server.instead["add"] = lambda _: {"resultType": "input_required"}
+    host.call("add", {"text": "tea"})
+    host.decide()
+    later = Round.from_state(host.call("add", {"text": "tea"})["requestState"])
+    server.instead.clear()
+    again = request_of(host.call("add", {"text": "tea"}))
+    assert decision_of(host.call("add", {"text": "tea"}, round=later)) is None
+    assert [request.id for request in host.pending()] == [again]
+
+
+def test_an_unheard_result_is_not_handed_over_once_its_tool_is_denied(host):
+    host.configure({"list": {"action": "require_approval"}})
+    host.call("list")
+    host.decide()
+    host.call("list", heard=False)
+    host.configure({"list": {"action": "deny"}})
+    assert decision_of(host.call("list"))["rule"] == "/tools/list/action"
+
+
+def test_the_notice_gives_the_count_and_the_chance_of_an_undo(host):
+    host.configure(HELD | {"add": HELD["wipe"]}, profile("marker"))
+    host.call("wipe")
+    wipe = host.decide()
+    host.call("add")
+    assert f"backstay approvals approve {wipe.id} " in notice(wipe)
+    assert "Affected: 3 records. Undo: possible, best effort." in notice(wipe)
+    assert "Affected: unknown. Undo: NOT POSSIBLE." in notice(host.decide())
+
+
 def test_requests_expire_whether_approved_or_not(host, server):
     host.configure(HELD, approval_timeout="1s")
     host.call("wipe")
@@ -396,6 +428,16 @@ def test_an_approved_call_that_runs_in_shadow_keeps_its_line_in_the_log(host, se
     host.configure(HELD, shadow=True)
     host.call("wipe")
     assert (lines(host)[1:], server.rows) == ([("approval", 3, "ok")], {})
+
+
+def test_an_approved_call_that_runs_in_shadow_spends_no_limit(host):
+    host.configure({"wipe": HELD["wipe"] | ONE_A_DAY})
+    host.call("wipe")
+    host.decide()
+    host.configure({"wipe": HELD["wipe"] | ONE_A_DAY}, shadow=True)
+    assert "Deleted 3 records" in text_of(host.call("wipe"))
+    host.configure({"wipe": ONE_A_DAY})
+    assert decision_of(host.call("wipe")) is None
 
 
 @pytest.mark.parametrize("approved", [False, True])

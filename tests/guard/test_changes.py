@@ -1,9 +1,11 @@
 """What goes is what was saved, and the agent is told the truth about it."""
 
 import json
+from collections import OrderedDict
 
 import pytest
 
+from backstay.guard import look
 from backstay.guard.backend import BackendError, NotSent
 from backstay.store.contract import StoreError
 from tests.guard.host import drive
@@ -58,7 +60,8 @@ def test_a_wipe_is_answered_in_the_tools_own_shape_and_says_what_it_did(host, se
 
 
 @pytest.mark.parametrize(
-    ("seconds", "words"), [(7200, "2 hours"), (7199, "119 minutes"), (119, "119 seconds")]
+    ("seconds", "words"),
+    [(7200, "2 hours"), (7199, "119 minutes"), (119, "119 seconds"), (1, "1 second")],
 )
 def test_the_undo_note_promises_no_more_time_than_there_is_and_keeps_the_servers_meta(
     host, server, set_limit, seconds, words
@@ -66,7 +69,7 @@ def test_the_undo_note_promises_no_more_time_than_there_is_and_keeps_the_servers
     set_limit("max_snapshot_seconds", seconds)
     server.instead["update"] = lambda a: {**server.honestly("update", a), "_meta": {"own": 1}}
     result = host.call("update", {"id": server.fill("alice", 1)[0], "text": "new"})
-    assert f"undone for {words}" in text_of(result)
+    assert f"undone for {words}." in text_of(result)
     assert result["_meta"].keys() == {"own", "backstay/undo"}
 
 
@@ -127,6 +130,26 @@ def test_a_wipe_that_is_cut_off_stops_and_can_be_undone(host, server):
     server.instead["delete"] = cut_off
     assert "Deleted 1 record. It stopped early." in text_of(host.call("wipe"))
     assert host.undo() == {"restored": 1, "present": 2}
+
+
+def test_a_wipe_that_is_cut_off_is_an_error_even_if_nothing_is_left(host, server):
+    def cut_off(arguments):
+        server.rows.clear()
+        raise BackendError("It stopped.")
+
+    server.fill("alice", 2)
+    server.instead["delete"] = cut_off
+    result = host.call("wipe")
+    assert (told(result)["deleted"], result["isError"]) == (2, True)
+
+
+def test_a_wipe_stops_at_a_record_that_its_delete_cannot_be_made_from(host, server):
+    own = profile()
+    own["kinds"]["memory"]["remove"]["arguments"]["id"] = "$.record.ids[?@ in $.record.metadata]"
+    host.configure(server_profile=own)
+    server.rows[server.fill("alice", 1)[0]]["ids"] = [[]]
+    assert "It stopped early. A record cannot be used" in text_of(host.call("wipe"))
+    assert server.writes() == []
 
 
 def test_a_wipe_that_the_store_stops_says_so_and_does_not_wait(host, server, clock):
@@ -214,6 +237,17 @@ def test_only_a_users_own_recent_write_delays_the_count(host, server, clock):
     host.call("add", {"text": "tea"}, user="carol")
     host.call("wipe")
     assert clock.slept == 5
+
+
+def test_a_user_who_keeps_writing_does_not_keep_the_settled_writes_of_others_in_memory(
+    host, clock, monkeypatch
+):
+    monkeypatch.setattr(look, "_unsettled", OrderedDict())
+    host.configure(server_profile=profile(settle="5s"))
+    for user in "alice", "bob", "alice", "alice":
+        host.call("add", {"text": "tea"}, user=user)
+        clock.sleep(3)
+    assert [user for _, user in look._unsettled] == ["alice"]
 
 
 def test_two_spellings_of_an_id_are_one_record(host, server):
@@ -345,6 +379,7 @@ def test_the_schemas_own_defaults_are_judged_beside_one_that_backstay_fills_in(h
     own, definitions = profile(defaults={"user": active}), server.definitions()
     own["tools"]["wipe"]["arguments"] = {"user": "string", "hard": "boolean"}
     hard = {"hard": {"type": "boolean", "default": True}}
+    definitions["wipe"]["inputSchema"]["properties"]["hard"] = {"type": "boolean"}
     definitions["wipe"]["inputSchema"]["allOf"] = [{"properties": hard}]
     conditions = [
         {"path": "args.hard", "op": "eq", "value": True},
@@ -354,6 +389,7 @@ def test_the_schemas_own_defaults_are_judged_beside_one_that_backstay_fills_in(h
     server.definitions = lambda: definitions
     server.fill("alice", 1)
     assert decision_of(host.call("wipe"))["rule"].startswith("/tools/wipe/deny_if")
+    assert told(host.call("wipe", {"hard": False}))["deleted"] == 1
 
 
 def test_a_default_fills_only_a_gap_and_a_call_without_one_is_refused(host, server):
@@ -404,6 +440,19 @@ def test_each_step_that_applies_is_saved_and_the_worst_fidelity_is_promised(
     undo = result["_meta"]["backstay/undo"]
     assert (undo["affected"], undo["fidelity"]) == (affected, fidelity)
     assert (host.undo(), server.texts("alice")) == ({"restored": affected}, texts)
+
+
+def test_the_ids_of_a_delete_are_checked_in_a_later_and_conditional_step(host, server, tidy):
+    assert decision_of(host.call("tidy", {"id": "m1", "ids": ["*"]}))["rule"] == "(profile)"
+    assert server.received == []
+
+
+def test_a_call_to_which_no_step_applies_loses_nothing_and_its_approver_is_told_so(host, tidy):
+    own = json.loads((host.folder / "profile.json").read_text())
+    host.configure({"tidy": {"action": "require_approval"}}, own, isolate=False)
+    host.call("tidy")
+    (request,) = host.pending()
+    assert (request.affected, request.fidelity) == (0, "exact")
 
 
 def test_the_size_of_a_snapshot_is_limited_over_all_steps_and_before_any_look_up(

@@ -35,6 +35,17 @@ def test_every_page_is_read(host, server, by, says_more):
     server.instead["list"] = page
     host.call("wipe", {"user": "alice"})
     assert deleted(server) == ids
+    assert host.progress[0] == "Reading records."
+
+
+def test_a_server_that_ignores_the_page_number_is_given_up_at_its_second_page(host, server):
+    def first_page(arguments):
+        assert len(server.received) <= 2
+        return answer({"rows": [{"id": "m1"}]})
+
+    read_by(host, {**LIST, "pages": {"by": "number", "argument": "cursor"}})
+    server.instead["list"] = first_page
+    assert "do not end" in text_of(host.call("wipe", {"user": "alice"}))
 
 
 def test_empty_pages_between_full_ones_do_not_end_a_list(host, server):

@@ -77,6 +77,17 @@ def test_a_broken_look_up_refuses_the_call(host, server, fault, isolate):
     assert server.writes() == host.snapshots() == []
 
 
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("no ids", "first. The answer cannot be used: "), ("cut off", "first. It ")],
+)
+def test_a_broken_look_up_says_whether_the_answer_or_the_call_was_at_fault(
+    host, server, fault, cause
+):
+    server.instead["list"] = BROKEN[fault]
+    assert cause in text_of(host.call("wipe"))
+
+
 @pytest.mark.parametrize("pages", ["the same", "empty", "new", "shifting"])
 def test_pages_that_never_end_or_never_agree_refuse_the_call(host, server, set_limit, pages):
     set_limit("max_snapshot_records", 30)
@@ -138,6 +149,7 @@ FOREIGN = [{"id": "m1", "metadata": {"user": "bob"}}]
     ("result", "is_withheld"),
     [
         ({"resultType": "input_required"}, False),
+        ({"resultType": "input_required", **answer({"rows": [], "more": []})}, True),
         (answer({"errors": ["Busy."]}), False),
         (answer({"errors": ["Busy."], "rows": [{"hint": "Wait."}]}), False),
         (answer({"errors": ["Busy."], "more": FOREIGN}), True),

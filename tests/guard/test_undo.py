@@ -292,7 +292,7 @@ def test_a_fault_of_our_own_ends_the_undo_and_quotes_no_record(host, server):
     host.undo()
     (snapshot,) = host.snapshots()
     assert snapshot.state == "failed"
-    assert "secret" not in snapshot.problem
+    assert "KeyError" in snapshot.problem and "secret" not in snapshot.problem
 
 
 def test_a_purge_cancels_a_running_undo(host, server):
@@ -333,6 +333,13 @@ def test_without_a_read_by_id_the_list_tells_what_is_there_already(host, server)
     assert (server.count("add"), server.rows["m3"]) == (1, before["m3"])
 
 
+def test_with_a_read_by_id_an_undo_does_not_list_the_records(host, server):
+    server.fill("alice", 2)
+    host.call("wipe")
+    server.received.clear()
+    assert (host.undo(), server.count("list")) == ({"restored": 2}, 0)
+
+
 def test_the_agents_tool_undoes_the_call_that_it_names_and_only_on_this_back_end(host, server):
     first, _ = [undo_id(host.call("delete", {"id": id})) for id in server.fill("alice", 2)]
     host.location = "another account"
@@ -355,14 +362,18 @@ def test_an_undo_ends_if_the_list_that_tells_what_is_there_keeps_shifting(host, 
     assert (host.undo(), server.count("add")) == ({"saved": 1}, 0)
 
 
+def without_owners():
+    plain = profile("new id")
+    del plain["kinds"]["memory"]["owner"]
+    del plain["tools"]["list"]["records"]
+    for tool in plain["tools"].values():
+        tool.pop("owner", None)
+    return plain
+
+
 @pytest.mark.parametrize("has_owner", [True, False])
 def test_where_ids_are_per_user_one_undo_does_not_redirect_anothers(host, server, has_owner):
-    changed = profile("new id")
-    if not has_owner:
-        del changed["kinds"]["memory"]["owner"]
-        del changed["tools"]["list"]["records"]
-        for tool in changed["tools"].values():
-            tool.pop("owner", None)
+    changed = profile("new id") if has_owner else without_owners()
     host.configure(server_profile=changed, isolate=False)
 
     def row(id, user):
@@ -377,3 +388,11 @@ def test_where_ids_are_per_user_one_undo_does_not_redirect_anothers(host, server
     server.rows = row(taken, "bob")
     assert host.undo(undos["bob"], force=True) == {"restored": 1}
     assert server.texts("bob") == [f"bob's {taken}", "bob's old"]
+
+
+def test_an_undo_follows_the_changed_id_of_a_record_that_has_no_owner(host, server):
+    host.configure(server_profile=without_owners(), isolate=False)
+    (id,) = server.fill("alice", 1)
+    update = undo_id(host.call("update", {"id": id, "text": "edited"}))
+    host.undo(undo_id(host.call("delete", {"id": id})))
+    assert (host.undo(update), server.texts("alice")) == ({"restored": 1}, ["alice's 0"])
